@@ -1,0 +1,140 @@
+package events
+
+import (
+	"encoding/json"
+
+	"github.com/callstead/callstead/mcp"
+)
+
+// Started is the first event of every call.
+type Started struct {
+	Call string `msgpack:"call" json:"call"`
+	// Node is the call's first owner.
+	Node   string `msgpack:"node"   json:"node"`
+	Target Target `msgpack:"target" json:"target"`
+	// Method is tools/call, prompts/get, resources/read or completion/complete.
+	Method string `msgpack:"method" json:"method"`
+	// Args holds the arguments of a tool or prompt; {"uri"} for a resource;
+	// {"argument", "context"} for a completion.
+	Args    json.RawMessage `msgpack:"args,omitempty"   json:"args,omitempty"`
+	Caller  Caller          `msgpack:"caller"           json:"caller"`
+	Hidden  json.RawMessage `msgpack:"hidden,omitempty" json:"hidden,omitempty"`
+	Request Request         `msgpack:"request"          json:"request"`
+	// Answers came with the first request, for questions of those fixed keys.
+	Answers map[string]json.RawMessage `msgpack:"answers,omitempty" json:"answers,omitempty"`
+	// Fingerprint is a hash of the arguments of a call with an idempotency key.
+	Fingerprint string `msgpack:"fingerprint,omitempty" json:"fingerprint,omitempty"`
+	Replayable  bool   `msgpack:"replayable,omitempty"  json:"replayable,omitempty"`
+	// Private keeps the call's payloads out of history.
+	Private  bool `msgpack:"private,omitempty"  json:"private,omitempty"`
+	Deadline Time `msgpack:"deadline,omitempty" json:"deadline,omitempty"`
+	// Parent is the call that made this one, at a Depth of one less.
+	Parent string `msgpack:"parent,omitempty" json:"parent,omitempty"`
+	Depth  int    `msgpack:"depth,omitempty"  json:"depth,omitempty"`
+}
+
+// Claimed says that a node took the call over.
+type Claimed struct {
+	Node string `msgpack:"node" json:"node"`
+}
+
+// Released says that the owner let go of the call, which any node may now claim.
+type Released struct{}
+
+// Attempted says that a run of the handler was granted to a process.
+type Attempted struct {
+	Attempt int `msgpack:"attempt" json:"attempt"`
+	// Host is the worker or node that runs the handler.
+	Host string `msgpack:"host" json:"host"`
+}
+
+// Interrupted says that the current attempt ended without an outcome.
+type Interrupted struct {
+	Why Interruption `msgpack:"why" json:"why"`
+}
+
+// An Interruption is the reason why an attempt ended early.
+type Interruption string
+
+// The reasons for an [Interrupted] event.
+const (
+	Refused    Interruption = "refused"     // the host never ran the handler
+	Lost       Interruption = "lost"        // the host died, or is presumed dead
+	Suspended  Interruption = "suspended"   // the handler was only waiting
+	HandedOver Interruption = "handed_over" // the host is shutting down
+)
+
+// Exposed says that a client may hold a handle with which to come back.
+type Exposed struct{}
+
+// TaskBegan says that the call goes on as a task.
+type TaskBegan struct{}
+
+// Progressed is a report of progress. Its Value is above every earlier one.
+type Progressed struct {
+	Value float64 `msgpack:"value" json:"value"`
+	// Total is 0 when it is unknown.
+	Total   float64 `msgpack:"total,omitempty"   json:"total,omitempty"`
+	Message string  `msgpack:"message,omitempty" json:"message,omitempty"`
+}
+
+// Logged is a log line for the client.
+type Logged struct {
+	// Position rises from line to line, and is the same for the same line of a replay.
+	Position uint64          `msgpack:"position"         json:"position"`
+	Level    mcp.Level       `msgpack:"level"            json:"level"`
+	Logger   string          `msgpack:"logger,omitempty" json:"logger,omitempty"`
+	Data     json.RawMessage `msgpack:"data"             json:"data,omitempty"`
+}
+
+// Cancelled says that the call was told to stop. [Finished] follows when its
+// handler returns or its grace time ends.
+type Cancelled struct {
+	By     Canceller `msgpack:"by"               json:"by"`
+	Reason string    `msgpack:"reason,omitempty" json:"reason,omitempty"`
+}
+
+// A Canceller is who or what cancelled a call.
+type Canceller string
+
+// The causes of a [Cancelled] event.
+const (
+	ByClient   Canceller = "client"
+	ByOperator Canceller = "operator"
+	ByDeadline Canceller = "deadline"
+	ByAbsence  Canceller = "absence" // no client came back for it
+)
+
+// Finished is the last event of every call. A cancelled call may have both an
+// Error and a partial Result.
+type Finished struct {
+	Outcome Outcome `msgpack:"outcome" json:"outcome"`
+	// Result is the MCP result object, without resultType.
+	Result json.RawMessage `msgpack:"result,omitempty" json:"result,omitempty"`
+	Error  *mcp.Error      `msgpack:"error,omitempty"  json:"error,omitempty"`
+}
+
+// An Outcome is how a call ended.
+type Outcome string
+
+// The outcomes of a call.
+const (
+	OutcomeCompleted Outcome = "completed"
+	OutcomeToolError Outcome = "tool_error" // a result with isError
+	OutcomeFailed    Outcome = "failed"     // a JSON-RPC error
+	OutcomeCancelled Outcome = "cancelled"
+	OutcomeTimeout   Outcome = "timeout"
+	OutcomeUnknown   Outcome = "unknown" // the handler may or may not have done its work
+)
+
+func (*Started) event()     {}
+func (*Claimed) event()     {}
+func (*Released) event()    {}
+func (*Attempted) event()   {}
+func (*Interrupted) event() {}
+func (*Exposed) event()     {}
+func (*TaskBegan) event()   {}
+func (*Progressed) event()  {}
+func (*Logged) event()      {}
+func (*Cancelled) event()   {}
+func (*Finished) event()    {}

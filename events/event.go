@@ -1,0 +1,125 @@
+// Package events defines what can happen to a call or a session, and the form
+// in which that is stored. The state of either is the fold of its events.
+//
+// Payloads (arguments, results, answers, log data) are JSON, kept as bytes.
+package events
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/callstead/callstead/internal/codec"
+)
+
+// An Event is one fact in the life of a call or a session.
+type Event struct {
+	// Seq numbers the recorded events from 1. It is 0 for progress and logs
+	// that were delivered but thinned out of the journal.
+	Seq uint64
+	At  Time
+	// Body is nil for a kind of event that only a later version knows.
+	Body Body
+}
+
+// A Body says what happened. It is a pointer to one of this package's structs.
+type Body interface{ event() }
+
+var kinds = codec.NewUnion(map[string]Body{
+	"started":       (*Started)(nil),
+	"claimed":       (*Claimed)(nil),
+	"released":      (*Released)(nil),
+	"attempted":     (*Attempted)(nil),
+	"interrupted":   (*Interrupted)(nil),
+	"exposed":       (*Exposed)(nil),
+	"task_began":    (*TaskBegan)(nil),
+	"progressed":    (*Progressed)(nil),
+	"logged":        (*Logged)(nil),
+	"step_started":  (*StepStarted)(nil),
+	"step_finished": (*StepFinished)(nil),
+	"asked":         (*Asked)(nil),
+	"accepted":      (*Accepted)(nil),
+	"answered":      (*Answered)(nil),
+	"cancelled":     (*Cancelled)(nil),
+	"finished":      (*Finished)(nil),
+
+	"session_opened": (*SessionOpened)(nil),
+	"level_set":      (*LevelSet)(nil),
+	"subscribed":     (*Subscribed)(nil),
+	"unsubscribed":   (*Unsubscribed)(nil),
+	"value_set":      (*ValueSet)(nil),
+	"session_closed": (*SessionClosed)(nil),
+})
+
+// Kind returns the name under which the event is stored, such as "asked".
+func (e Event) Kind() string { return kinds.Name(e.Body) }
+
+type stored[B any] struct {
+	Seq  uint64 `msgpack:"n" json:"seq"`
+	At   Time   `msgpack:"t" json:"at"`
+	Kind string `msgpack:"k" json:"kind"`
+	Body B      `msgpack:"b" json:"body"`
+}
+
+// MarshalJSON returns the event as the admin API shows it.
+func (e Event) MarshalJSON() ([]byte, error) {
+	return json.Marshal(stored[Body]{e.Seq, e.At, e.Kind(), e.Body})
+}
+
+// UnmarshalJSON reads what MarshalJSON wrote.
+func (e *Event) UnmarshalJSON(data []byte) error {
+	var s stored[json.RawMessage]
+	if err := json.Unmarshal(data, &s); err != nil {
+		return err
+	}
+	body, _ := kinds.Decode(s.Kind, nil)
+	if *e = (Event{s.Seq, s.At, body}); body == nil {
+		return nil
+	}
+	return json.Unmarshal(s.Body, body)
+}
+
+// EncodeMsgpack writes the event's stored form.
+func (e Event) EncodeMsgpack(enc *msgpack.Encoder) error {
+	return enc.Encode(&stored[Body]{e.Seq, e.At, e.Kind(), e.Body})
+}
+
+// DecodeMsgpack reads the event's stored form.
+func (e *Event) DecodeMsgpack(dec *msgpack.Decoder) error {
+	var s stored[msgpack.RawMessage]
+	if err := dec.Decode(&s); err != nil {
+		return err
+	}
+	body, err := kinds.Decode(s.Kind, s.Body)
+	*e = Event{s.Seq, s.At, body}
+	return err
+}
+
+// A Time is an instant in nanoseconds since 1970. The zero Time is "never".
+type Time int64
+
+// Now returns the current time.
+func Now() Time { return Time(time.Now().UnixNano()) }
+
+// Add returns t+d.
+func (t Time) Add(d time.Duration) Time { return t + Time(d) }
+
+// Sub returns t-u.
+func (t Time) Sub(u Time) time.Duration { return time.Duration(t - u) }
+
+// Time returns t as a time.Time in UTC.
+func (t Time) Time() time.Time { return time.Unix(0, int64(t)).UTC() }
+
+// MarshalJSON writes t in the form of RFC 3339.
+func (t Time) MarshalJSON() ([]byte, error) { return t.Time().MarshalJSON() }
+
+// UnmarshalJSON reads what MarshalJSON wrote.
+func (t *Time) UnmarshalJSON(data []byte) error {
+	var v time.Time
+	if err := v.UnmarshalJSON(data); err != nil {
+		return err
+	}
+	*t = Time(v.UnixNano())
+	return nil
+}

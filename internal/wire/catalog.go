@@ -1,0 +1,46 @@
+package wire
+
+import (
+	"encoding/json"
+
+	"github.com/callstead/callstead/events"
+	"github.com/callstead/callstead/mcp"
+)
+
+// Catalog lists all that a process can run.
+type Catalog struct {
+	// Revision changes with the entries, and is repeated in every heartbeat.
+	Revision string  `msgpack:"revision"`
+	Entries  []Entry `msgpack:"entries"`
+}
+
+func (*Catalog) frame() {}
+
+// An Entry describes one handler.
+type Entry struct {
+	Target events.Target `msgpack:"target"`
+	// Definition is the object that a list shows, in the form of the newest protocol version.
+	Definition json.RawMessage `msgpack:"definition"`
+	Replayable bool            `msgpack:"replayable,omitempty"`
+	// Durable says that the handler is expected to need the journal, so that a
+	// call is refused at once while the store is down or full.
+	Durable bool `msgpack:"durable,omitempty"`
+	Private bool `msgpack:"private,omitempty"`
+	// Task is empty, [TaskOptional] or [TaskRequired]. With TaskLater, the task
+	// begins when the handler says so, not at once.
+	Task      string           `msgpack:"task,omitempty"`
+	TaskLater bool             `msgpack:"task_later,omitempty"`
+	Needs     mcp.Capabilities `msgpack:"needs,omitempty"`
+	Scopes    []string         `msgpack:"scopes,omitempty"`
+	TimeoutMS int64            `msgpack:"timeout_ms,omitempty"`
+	// Completes says that a prompt or template takes completion/complete.
+	Completes bool `msgpack:"completes,omitempty"`
+	// Validates says that the handler checks its own arguments. Otherwise the node does.
+	Validates bool `msgpack:"validates,omitempty"`
+}
+
+// The values of Entry.Task.
+const (
+	TaskOptional = "optional"
+	TaskRequired = "required"
+)

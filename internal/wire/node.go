@@ -1,0 +1,71 @@
+package wire
+
+import (
+	"encoding/json"
+
+	"github.com/callstead/callstead/events"
+	"github.com/callstead/callstead/mcp"
+)
+
+// This file holds the frames that a node sends.
+
+// Start grants an attempt. The fields that it shares with events.Started mean the same.
+type Start struct {
+	// Epoch counts the call's owners. A handler obeys the highest that it has seen.
+	Epoch   int             `msgpack:"epoch"`
+	Target  events.Target   `msgpack:"target"`
+	Method  string          `msgpack:"method"`
+	Args    json.RawMessage `msgpack:"args,omitempty"`
+	Caller  events.Caller   `msgpack:"caller"`
+	Hidden  json.RawMessage `msgpack:"hidden,omitempty"`
+	Request events.Request  `msgpack:"request"`
+	// Credentials holds the headers that are never stored.
+	Credentials map[string][]string `msgpack:"credentials,omitempty"`
+	Listener    Listener            `msgpack:"listener"`
+	// TimeoutMS is the time left until the call's deadline, if it has one.
+	TimeoutMS int64 `msgpack:"timeout_ms,omitempty"`
+	// CallbackURL is where a browser comes back to after a URL question.
+	CallbackURL string `msgpack:"callback_url,omitempty"`
+}
+
+// Listener describes whoever listens to a call now. It changes from round to round.
+type Listener struct {
+	Can mcp.Capabilities `msgpack:"can,omitempty"`
+	// Level is the least level of log that anyone wants.
+	Level         mcp.Level       `msgpack:"level,omitempty"`
+	ProgressToken json.RawMessage `msgpack:"progress_token,omitempty"`
+}
+
+// Attach says that its sender owns the call. An owner repeats it every few
+// seconds. A handler answers a new epoch by sending its open requests again.
+type Attach struct {
+	Epoch int `msgpack:"epoch"`
+}
+
+// Reply answers the request with the frame's ID.
+type Reply struct {
+	// Run tells the handler to run the step, for which nothing is recorded.
+	Run     bool            `msgpack:"run,omitempty"`
+	Value   json.RawMessage `msgpack:"value,omitempty"`
+	Failure *events.Failure `msgpack:"failure,omitempty"`
+	// Answers answer an [Ask], question by question. The answer to a question
+	// with a State is {"action": "accept", "url": …} once the browser is back.
+	Answers []events.Result `msgpack:"answers,omitempty"`
+}
+
+// Cancel asks the handler to clean up and return.
+type Cancel events.Cancelled
+
+// Stop ends an attempt: nothing more that it sends will count.
+type Stop struct{}
+
+// Describe asks a worker for its [Catalog].
+type Describe struct{}
+
+func (*Start) frame()    {}
+func (*Listener) frame() {}
+func (*Attach) frame()   {}
+func (*Reply) frame()    {}
+func (*Cancel) frame()   {}
+func (*Stop) frame()     {}
+func (*Describe) frame() {}
