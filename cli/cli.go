@@ -24,6 +24,8 @@ import (
 
 // subcommands are listed by help in alphabetical order, whatever theirs here.
 var subcommands = []func(*app) *cobra.Command{
+	(*app).callCommand,
+	(*app).listCommand,
 	(*app).versionCommand,
 }
 

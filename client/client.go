@@ -1,0 +1,104 @@
+// Package client helps an agent host that uses the official Go SDK's client
+// to get the most from a Callstead server: hidden context, idempotency keys,
+// typed results, and the WebSocket and in-memory transports.
+//
+// None of it is needed to call a Callstead server, which speaks plain MCP.
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/callstead/callstead/internal/dial"
+)
+
+// CallOptions are what the host, not the model, adds to a call.
+type CallOptions struct {
+	// Context is the hidden context: a struct or a map that encodes as a JSON
+	// object. The handler can read it; it appears in no schema and no argument.
+	Context any
+
+	// IdempotencyKey makes the call safe to repeat. A second call with the same
+	// caller, hidden context, tool and key joins the first instead of running.
+	IdempotencyKey string
+}
+
+// Meta returns the options as a request's _meta, for the SDK's own methods.
+// The map is new, so more can be added to it. Nil options give an empty one.
+func (o *CallOptions) Meta() mcp.Meta {
+	meta := mcp.Meta{}
+	if o != nil && o.Context != nil {
+		meta[dial.ContextKey] = o.Context
+	}
+	if o != nil && o.IdempotencyKey != "" {
+		meta[dial.IdempotencyKey] = o.IdempotencyKey
+	}
+	return meta
+}
+
+// Call calls a tool and decodes its result as [Result] does. Options may be nil.
+func Call[Out any](ctx context.Context, session *mcp.ClientSession, tool string, arguments any, opts *CallOptions) (Out, error) {
+	result, err := session.CallTool(ctx, &mcp.CallToolParams{Meta: opts.Meta(), Name: tool, Arguments: arguments})
+	if err != nil {
+		var none Out
+		return none, err
+	}
+	return Result[Out](result)
+}
+
+// Result decodes a tool's structured content or, if it has none, its text as
+// JSON. If Out is string, it returns the text as it is. A result that the tool
+// marked as an error gives a [*ToolError].
+func Result[Out any](result *mcp.CallToolResult) (Out, error) {
+	var out Out
+	switch {
+	case result.IsError:
+		return out, &ToolError{Result: result}
+	case result.NeedsInput():
+		return out, fmt.Errorf("the call has no %T yet: it is waiting for an answer", out)
+	}
+	if s, ok := any(&out).(*string); ok {
+		*s = text(result)
+		return out, nil
+	}
+	data, err := []byte(text(result)), error(nil)
+	if result.StructuredContent != nil {
+		data, err = json.Marshal(result.StructuredContent)
+	}
+	if err == nil {
+		err = json.Unmarshal(data, &out)
+	}
+	if err != nil {
+		return out, fmt.Errorf("the tool's result %.80q is not a %T: %w", data, out, err)
+	}
+	return out, nil
+}
+
+// A ToolError is a result that the tool marked as an error. Its text is meant
+// for the model, which may be able to correct the call.
+type ToolError struct {
+	// Result is the whole result.
+	Result *mcp.CallToolResult
+}
+
+// Error returns the result's text.
+func (e *ToolError) Error() string {
+	if s := text(e.Result); s != "" {
+		return s
+	}
+	return "the tool failed without saying why"
+}
+
+func text(result *mcp.CallToolResult) string {
+	var blocks []string
+	for _, content := range result.Content {
+		if t, ok := content.(*mcp.TextContent); ok {
+			blocks = append(blocks, t.Text)
+		}
+	}
+	return strings.Join(blocks, "\n")
+}

@@ -1,0 +1,87 @@
+package dial
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+)
+
+// Callstead's own JSON-RPC error codes that a client acts on.
+const (
+	CodeUnavailable    = -31001
+	CodeOutcomeUnknown = -31004
+	CodeCancelled      = -31005
+	CodeDeadline       = -31006
+)
+
+// ErrLost means that a request got no reply, and so may or may not have had
+// its effect.
+var ErrLost = errors.New("no reply from the server")
+
+// A ServerError is a JSON-RPC error that the server sent. (The SDK's type does
+// not tell those from its own transport's.)
+type ServerError struct {
+	Code    int64           `json:"code"`
+	Message string          `json:"message"`
+	Data    json.RawMessage `json:"data,omitempty"`
+}
+
+func (e *ServerError) Error() string { return fmt.Sprintf("%s (error %d)", e.Message, e.Code) }
+
+func hasCode(err error, code int64) bool {
+	e, ok := errors.AsType[*ServerError](err)
+	return ok && e.Code == code
+}
+
+// A StatusError is an HTTP response that refused a request.
+type StatusError struct {
+	Status int
+	Reason string       // the start of a plain-text body
+	RPC    *ServerError // the body, if it was a JSON-RPC error
+}
+
+func newStatusError(resp *http.Response, body []byte) *StatusError {
+	e := &StatusError{Status: resp.StatusCode}
+	var msg message
+	if json.Unmarshal(body, &msg) == nil && msg.Error != nil {
+		e.RPC = msg.Error
+	} else if mediaType(resp) != "text/html" {
+		e.Reason = strings.TrimSpace(string(body[:min(len(body), 200)]))
+	}
+	return e
+}
+
+func (e *StatusError) Error() string {
+	status := fmt.Sprintf("HTTP %d %s", e.Status, http.StatusText(e.Status))
+	switch {
+	case e.RPC != nil:
+		return status + ": " + e.RPC.Error()
+	case e.Reason != "":
+		return status + ": " + e.Reason
+	}
+	return status
+}
+
+func (e *StatusError) Unwrap() error {
+	if e.RPC == nil {
+		return nil
+	}
+	return e.RPC
+}
+
+// refusesPost reports whether err is how an HTTP+SSE server meets a client
+// that tries Streamable HTTP.
+func refusesPost(err error) bool {
+	e, ok := errors.AsType[*StatusError](err)
+	return ok && (e.Status == http.StatusBadRequest || e.Status == http.StatusNotFound || e.Status == http.StatusMethodNotAllowed)
+}
+
+// Temporary reports whether the server, or a proxy before it, said to try later.
+func Temporary(err error) bool {
+	if e, ok := errors.AsType[*StatusError](err); ok && e.RPC == nil {
+		return e.Status == http.StatusTooManyRequests || e.Status == http.StatusServiceUnavailable
+	}
+	return hasCode(err, CodeUnavailable)
+}

@@ -1,0 +1,247 @@
+package dial
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"sync"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+// message is any JSON-RPC message from the server.
+type message struct {
+	ID     any             `json:"id"`
+	Method string          `json:"method"`
+	Params json.RawMessage `json:"params"`
+	Result json.RawMessage `json:"result"`
+	Error  *ServerError    `json:"error"`
+}
+
+// An exchange is one request and what came back. It travels in the request's
+// context, which is how the tap finds it again below the SDK.
+type exchange struct {
+	ctx        context.Context
+	call       *call         // nil unless the request is part of one
+	cancelSent chan struct{} // receives once the SDK has told the server to stop
+
+	mu     sync.Mutex
+	result json.RawMessage
+	err    error
+}
+
+type exchangeKey struct{}
+
+func exchangeOf(ctx context.Context) *exchange {
+	ex, _ := ctx.Value(exchangeKey{}).(*exchange)
+	return ex
+}
+
+func (ex *exchange) record(result json.RawMessage, err error) {
+	ex.mu.Lock()
+	defer ex.mu.Unlock()
+	ex.result, ex.err = result, err
+}
+
+func (ex *exchange) reply() (json.RawMessage, error) {
+	ex.mu.Lock()
+	defer ex.mu.Unlock()
+	return ex.result, ex.err
+}
+
+// wrote notes a finished write. The only one that the SDK makes for a request
+// whose context has ended, under a context that has not, is its cancellation.
+func (ex *exchange) wrote(ctx context.Context) {
+	if ex.ctx.Err() != nil && ctx.Err() == nil {
+		select {
+		case ex.cancelSent <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// explain replaces an error of the SDK with its cause.
+func (ex *exchange) explain(err error) error {
+	if ex.ctx.Err() != nil {
+		return context.Cause(ex.ctx)
+	}
+	if _, refusal := ex.reply(); refusal != nil {
+		if e, ok := errors.AsType[*StatusError](refusal); ok && e.RPC == nil && (e.Status == http.StatusBadGateway || e.Status == http.StatusGatewayTimeout) {
+			return fmt.Errorf("%w: %w", ErrLost, refusal)
+		}
+		return refusal
+	}
+	if refusal, ok := errors.AsType[*StatusError](err); ok {
+		return refusal
+	}
+	if e, ok := errors.AsType[*url.Error](err); ok {
+		err = e.Err
+	}
+	return fmt.Errorf("%w: %w", ErrLost, err)
+}
+
+// A tap sees each message from the server before the SDK does, in the order of
+// the wire, and gives it to the exchange or the call that it belongs to.
+type tap struct {
+	exclusive bool
+
+	mu      sync.Mutex
+	calls   map[string]*call         // by progress token
+	waiting map[jsonrpc.ID]*exchange // requests sent on a shared stream
+	asked   map[jsonrpc.ID]asked     // legacy requests on their way through the SDK
+}
+
+type asked struct {
+	call   *call
+	params json.RawMessage
+}
+
+func newTap(exclusive bool) *tap {
+	return &tap{
+		exclusive: exclusive,
+		calls:     map[string]*call{},
+		waiting:   map[jsonrpc.ID]*exchange{},
+		asked:     map[jsonrpc.ID]asked{},
+	}
+}
+
+func (t *tap) begin(ctx context.Context, c *call) *exchange {
+	ex := &exchange{call: c, cancelSent: make(chan struct{}, 1)}
+	ex.ctx = context.WithValue(ctx, exchangeKey{}, ex)
+	return ex
+}
+
+func (t *tap) end(ex *exchange) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for id, waiting := range t.waiting {
+		if waiting == ex {
+			delete(t.waiting, id)
+		}
+	}
+}
+
+func (t *tap) addCall(c *call) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.calls[c.token] = c
+}
+
+func (t *tap) removeCall(c *call) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.calls, c.token)
+	for id, a := range t.asked {
+		if a.call == c {
+			delete(t.asked, id)
+		}
+	}
+}
+
+// received takes a message that came on ex's own stream, or, if ex is nil, on
+// one that all requests share. What it cannot read, the SDK will report.
+func (t *tap) received(ex *exchange, data []byte) {
+	var msg message
+	if json.Unmarshal(data, &msg) != nil {
+		return
+	}
+	id, _ := jsonrpc.MakeID(msg.ID)
+	switch msg.Method {
+	case "":
+		if ex == nil {
+			t.mu.Lock()
+			ex = t.waiting[id]
+			t.mu.Unlock()
+		}
+		if ex != nil && msg.Error != nil {
+			ex.record(nil, msg.Error)
+		} else if ex != nil {
+			ex.record(msg.Result, nil)
+		}
+	case "notifications/progress":
+		var p mcp.ProgressNotificationParams
+		if json.Unmarshal(msg.Params, &p) != nil {
+			return
+		}
+		token, _ := p.ProgressToken.(string)
+		t.mu.Lock()
+		c := t.calls[token]
+		t.mu.Unlock()
+		if c != nil {
+			notify(c, c.Progress, &p)
+		}
+	case "notifications/message":
+		var p mcp.LoggingMessageParams
+		if c := t.owner(ex); c != nil && json.Unmarshal(msg.Params, &p) == nil {
+			notify(c, c.Log, &p)
+		}
+	case methodElicit, methodSample, methodRoots:
+		if c := t.owner(ex); c != nil {
+			t.mu.Lock()
+			t.asked[id] = asked{c, msg.Params}
+			t.mu.Unlock()
+		}
+	}
+}
+
+// owner returns the call that a message naming none belongs to, if that is certain.
+func (t *tap) owner(ex *exchange) *call {
+	if ex != nil && ex.call != nil {
+		return ex.call
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.exclusive && len(t.calls) == 1 {
+		for _, c := range t.calls {
+			return c
+		}
+	}
+	return nil
+}
+
+func (t *tap) takeAsked(id jsonrpc.ID) (asked, bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	a, ok := t.asked[id]
+	delete(t.asked, id)
+	return a, ok
+}
+
+// tappedStream taps a transport on which all requests share one stream.
+type tappedStream struct {
+	transport mcp.Transport
+	tap       *tap
+	mcp.Connection
+}
+
+func (s *tappedStream) Connect(ctx context.Context) (_ mcp.Connection, err error) {
+	s.Connection, err = s.transport.Connect(ctx)
+	return s, err
+}
+
+func (s *tappedStream) Read(ctx context.Context) (jsonrpc.Message, error) {
+	msg, err := s.Connection.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	data, err := jsonrpc.EncodeMessage(msg)
+	s.tap.received(nil, data)
+	return msg, err
+}
+
+func (s *tappedStream) Write(ctx context.Context, msg jsonrpc.Message) error {
+	if ex := exchangeOf(ctx); ex != nil {
+		defer ex.wrote(ctx)
+		if req, ok := msg.(*jsonrpc.Request); ok && req.IsCall() {
+			ex.record(nil, nil)
+			s.tap.mu.Lock()
+			s.tap.waiting[req.ID] = ex
+			s.tap.mu.Unlock()
+		}
+	}
+	return s.Connection.Write(ctx, msg)
+}
