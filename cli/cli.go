@@ -19,6 +19,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/callstead/callstead/call"
 	"github.com/callstead/callstead/internal/term"
 )
 
@@ -31,6 +32,7 @@ var subcommands = []func(*app) *cobra.Command{
 
 // app is what every subcommand shares.
 type app struct {
+	reg    *call.Registry
 	name   string // of the program, for help and errors
 	stdin  io.Reader
 	stdout io.Writer
@@ -38,11 +40,18 @@ type app struct {
 	json   bool // --json
 }
 
-// exec runs the command that build returns as this process, and exits. The
-// first interrupt ends the command's context, and a second one the process.
-func (a *app) exec(build func(*app) *cobra.Command) {
+// Main runs the command line over a registry, and exits the process. A nil
+// registry gives the callstead command, which has no tools of its own.
+func Main(reg *call.Registry) { runProcess(reg, (*app).rootCommand) }
+
+// runProcess runs the command that build returns and exits. The first
+// interrupt ends the command's context, and a second one the process.
+func runProcess(reg *call.Registry, build func(*app) *cobra.Command) {
+	if reg == nil {
+		reg = call.NewRegistry("callstead", readBuild().Version)
+	}
+	a := &app{reg: reg, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	a.name = strings.TrimSuffix(filepath.Base(os.Args[0]), ".exe")
-	a.stdin, a.stdout, a.stderr = os.Stdin, os.Stdout, os.Stderr
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
 	os.Exit(a.run(ctx, build(a), os.Args[1:]))
