@@ -25,6 +25,7 @@ import (
 
 // subcommands are listed by help in alphabetical order, whatever theirs here.
 var subcommands = []func(*app) *cobra.Command{
+	(*app).benchCommand,
 	(*app).callCommand,
 	(*app).listCommand,
 	(*app).versionCommand,

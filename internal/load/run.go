@@ -2,14 +2,19 @@ package load
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
+	"net"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 )
+
+// ErrUnreachable marks a failure to connect at the start of a run.
+var ErrUnreachable = errors.New("cannot reach the server")
 
 // Run opens the connections, makes one trial call, and then measures. If either
 // of the first two fails it returns an error; later failures are in the report.
@@ -33,11 +38,13 @@ func Run(ctx context.Context, cfg Config) (Report, error) {
 		}
 		closing.Wait()
 	}()
-	if err := connecting.Wait(); err != nil {
-		return Report{}, fmt.Errorf("connect to %s: %w", u.Redacted(), err)
+	if err = connecting.Wait(); err == nil {
+		err = clients[0].call(time.Now())
 	}
-	if err := clients[0].call(time.Now()); err != nil {
-		return Report{}, fmt.Errorf("call %s at %s: %w", cfg.Workload.Tool, u.Redacted(), err)
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+		return Report{}, fmt.Errorf("%w: %w", ErrUnreachable, op)
+	} else if err != nil {
+		return Report{}, fmt.Errorf("trial call of %s in protocol %s: %w", cfg.Workload.Tool, cfg.Era, err)
 	}
 
 	callers := make([]func(time.Time) error, len(clients))
