@@ -1,13 +1,15 @@
 package testbed
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"net"
 	"sync"
 )
 
-// A Link is a TCP proxy that can be cut and restored.
+// A Link is a TCP proxy that can be cut and restored. It hides the other
+// servers that a NATS server advertises, or a client would go round the cut.
 type Link struct {
 	Addr string // dial this in place of the target
 
@@ -95,5 +97,5 @@ func (u untilDone) Write(b []byte) (int, error) {
 	if err := u.ctx.Err(); err != nil {
 		return 0, err
 	}
-	return u.w.Write(b)
+	return u.w.Write(bytes.ReplaceAll(b, []byte(`,"connect_urls":[`), []byte(`,"covered_urls":[`)))
 }
