@@ -1,0 +1,144 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/callstead/callstead/bench/chaos/check"
+)
+
+const (
+	// patience is how long a client waits on one request before it tries another
+	// node. Only one with just a requestState waits for ever: hanging up would
+	// cancel its call.
+	patience = 3 * time.Second
+	// retryPause is between the tries of a request, and the polls of a task.
+	retryPause = 50 * time.Millisecond
+)
+
+// A client makes one call after another, as one caller.
+type client struct {
+	url     string
+	caller  int
+	rng     *rand.Rand
+	session string // legacy; kept through every fault, as real clients do
+}
+
+func (c *client) callOnce(ctx context.Context, r *recorder, id string) {
+	styles := []check.Style{check.Legacy, check.Legacy, check.State, check.Keyed, check.Task}
+	call := check.Call{
+		ID: id, Tool: check.Order, Style: styles[c.rng.IntN(len(styles))],
+		N: 1 + c.rng.IntN(6), Delay: time.Duration(c.rng.IntN(60)) * time.Millisecond,
+		Quantity: 1 + c.rng.IntN(10), Confirm: c.rng.IntN(10) > 0,
+	}
+	if c.rng.IntN(8) == 0 {
+		// Past a quarter of a second even a plain legacy call becomes resumable.
+		call = check.Call{ID: id, Tool: check.Notify, Style: call.Style, Delay: time.Duration(c.rng.IntN(350)) * time.Millisecond}
+	}
+	// Drawn before the call, so that what befalls it cannot change later calls.
+	q := quirks{thinking: time.Duration(c.rng.IntN(100)) * time.Millisecond, trespass: c.rng.IntN(10) == 0, repeat: c.rng.IntN(5) == 0}
+	r.record(ctx, call, func(ctx context.Context, t *transcript) {
+		conversation := conversation{client: c, transcript: t, quirks: q}
+		if call.Style == check.Legacy {
+			conversation.legacy(ctx)
+		} else {
+			conversation.modern(ctx)
+		}
+	})
+}
+
+type quirks struct {
+	thinking time.Duration // before each answer
+	trespass bool          // another caller tries the handle
+	repeat   bool          // the last modern request is sent once more
+}
+
+// A conversation is one call from the client's side.
+type conversation struct {
+	*client
+	*transcript
+	quirks
+}
+
+func (c *conversation) toolCall(meta object) object {
+	arguments := object{"id": c.ID, "delay_ms": c.Delay.Milliseconds()}
+	if c.Tool == check.Order {
+		arguments["n"] = c.N
+	}
+	meta["progressToken"] = c.ID
+	return object{"name": c.Tool, "arguments": arguments, "_meta": meta}
+}
+
+func (c *conversation) sawProgress(m message) {
+	e := m.origin
+	e.Kind, e.For, e.Progress = check.Progress, m.Params.ProgressToken, m.Params.Progress
+	c.note(e)
+}
+
+// sawOutcome notes the result or the error that response m ends the call with.
+func (c *conversation) sawOutcome(m message, r *result, failure *refusal) {
+	e := m.origin
+	e.For = strings.Trim(string(m.ID), `"`)
+	if failure != nil {
+		e.Kind, e.Code, e.Text = check.Error, failure.Code, failure.Message
+	} else {
+		e.Kind = check.Result
+		for _, block := range r.Content {
+			e.Text += block.Text
+		}
+	}
+	c.note(e)
+}
+
+// sawQuestion notes a question, and returns its field.
+func (c *conversation) sawQuestion(m message, question params) string {
+	e := m.origin
+	e.Kind, e.Text = check.Question, strings.Join(slices.Sorted(maps.Keys(question.RequestedSchema.Properties)), ",")
+	c.note(e)
+	return e.Text
+}
+
+func (c *conversation) answer(ctx context.Context, field string) object {
+	pause(ctx, c.thinking)
+	c.note(check.Event{Kind: check.Answer, Text: field})
+	if field == check.Quantity {
+		return object{"action": "accept", "content": object{field: c.Quantity}}
+	}
+	return object{"action": "accept", "content": object{field: c.Confirm}}
+}
+
+// recoverFrom notes why a request brought no response, and reports whether the
+// client should try again.
+func (c *conversation) recoverFrom(ctx context.Context, err error, canRetry bool) bool {
+	if r, ok := final(err); ok {
+		c.sawOutcome(message{}, nil, r)
+		return false
+	}
+	c.note(check.Event{Kind: check.Break, Text: fmt.Sprint(err)})
+	pause(ctx, retryPause)
+	return canRetry && ctx.Err() == nil
+}
+
+// tryAsAnother sends a request that holds this call's handle as another caller,
+// once, and notes whatever of the call comes back.
+func (c *conversation) tryAsAnother(ctx context.Context, r request) {
+	if !c.trespass {
+		return
+	}
+	c.trespass = false
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	r.caller++
+	e := check.Event{Kind: check.Trespass}
+	_, _ = r.send(ctx, func(m message) { // any error will do
+		if m.Result != nil || m.Method != "" {
+			e.Text = fmt.Sprintf("%s %+v", m.Method, m.Result)
+		}
+	})
+	c.note(e)
+}

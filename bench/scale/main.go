@@ -1,0 +1,75 @@
+// Command scale shows how Callstead's costs grow: per call with the number of
+// nodes and workers, and in all with ten times the work.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/callstead/callstead/bench/internal/rig"
+)
+
+type options struct {
+	duration time.Duration
+	short    bool
+}
+
+// A part is one table. Its run returns the rows that it has printed.
+type part struct {
+	name string
+	run  func(context.Context) (any, error)
+}
+
+func main() { rig.Main(run) }
+
+func (o *options) parts() []part {
+	parts := []part{
+		{"nodes", func(ctx context.Context) (any, error) { return o.spread(ctx, overNodes) }},
+		{"workers", func(ctx context.Context) (any, error) { return o.spread(ctx, overWorkers) }},
+	}
+	for _, d := range dimensions {
+		parts = append(parts, part{d.name, func(ctx context.Context) (any, error) { return o.grow(ctx, d) }})
+	}
+	return parts
+}
+
+func run(ctx context.Context, args []string) error {
+	o := new(options)
+	flags := flag.NewFlagSet("scale", flag.ExitOnError)
+	flags.DurationVar(&o.duration, "duration", 3*time.Second, "of one measurement over nodes or workers")
+	flags.BoolVar(&o.short, "short", false, "only show that everything works: the figures mean nothing")
+	list := flags.String("parts", "", "comma-separated parts to run; default all")
+	out := flags.String("out", "results", "directory for scale.json")
+	_ = flags.Parse(args) // exits on error
+	if o.short {
+		o.duration = 200 * time.Millisecond
+	}
+	parts, err := rig.Pick(*list, o.parts(), func(p part) string { return p.name })
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(*out, 0o755); err != nil {
+		return err
+	}
+	if _, err := rig.Build("callstead"); err != nil { // or the first start would be timed with it
+		return err
+	}
+
+	results := map[string]any{"machine": rig.Machine()}
+	fmt.Println(results["machine"])
+	var failures []error // one broken part should not cost the others
+	for _, p := range parts {
+		if results[p.name], err = p.run(ctx); err != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", p.name, err))
+		}
+		if ctx.Err() != nil {
+			break
+		}
+	}
+	return errors.Join(append(failures, rig.WriteJSON(filepath.Join(*out, "scale.json"), results))...)
+}
