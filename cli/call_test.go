@@ -233,7 +233,7 @@ func TestListHelpAndCompletionDescribeTheServer(t *testing.T) {
 	_, run := withPeer(t)
 	run("list prompts resource").want(t, exitOK, "Prompts\n  greet   Greet someone.\n\nResources\n  note://readme       readme\n  note://by-id/{id}   note")
 	var l listing
-	if got := run("list tools --json"); json.Unmarshal([]byte(got.stdout), &l) != nil || len(l.Tools) != 11 || l.Prompts != nil {
+	if got := run("list tools --json"); json.Unmarshal([]byte(got.stdout), &l) != nil || len(l.Tools) != 12 || l.Prompts != nil {
 		t.Errorf("got %+v", got)
 	}
 	for line, want := range map[string]string{

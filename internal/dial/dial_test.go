@@ -170,7 +170,7 @@ func TestAQuestionWithNoAnswerCancelsTheCall(t *testing.T) {
 
 func TestListsPromptsResourcesAndErrorsComeThrough(t *testing.T) {
 	everyWay(t, func(t *testing.T, _ *peer.Server, conn *dial.Conn) {
-		if tools, err := conn.Tools(t.Context()); err != nil || len(tools) != 11 {
+		if tools, err := conn.Tools(t.Context()); err != nil || len(tools) != 12 {
 			t.Errorf("got %d tools, %v", len(tools), err)
 		}
 		raw, err := conn.CallTool(t.Context(), mcp.CallToolParams{Name: "mirror", Arguments: map[string]string{"region": "eu"}}, dial.Handlers{})

@@ -69,15 +69,18 @@ func typeIn(f fields.Field) control {
 		quoted, _ := json.Marshal(text) // Check reads it as the field's type
 		return check(f, quoted)
 	}
-	var text string
-	input := huh.NewInput().Title(title(f)).Description(description(f)).Placeholder(Line(fields.Text(f.Default))).
+	var text, placeholder string
+	if f.Default != nil {
+		placeholder = Line(fields.Text(f.Default)) + " (default)"
+	}
+	input := huh.NewInput().Title(title(f)).Description(description(f)).Placeholder(placeholder).
 		Value(&text).Validate(func(text string) error { _, err := parse(text); return err })
 	return control{input, func() (json.RawMessage, error) { return parse(text) }}
 }
 
 func yesOrNo(f fields.Field) control {
 	yes := string(f.Default) == "true"
-	confirm := newConfirm(&yes).Title(title(f)).Description(description(f))
+	confirm := newConfirm(&yes).Title(title(f) + "  ").Description(description(f)).Inline(f.Description == "")
 	return control{confirm, func() (json.RawMessage, error) { return strconv.AppendBool(nil, yes), nil }}
 }
 
@@ -94,7 +97,7 @@ func pickOne(f fields.Field) control {
 	} else if picked == none {
 		picked = 0
 	}
-	widget := huh.NewSelect[int]().Title(title(f)).Description(description(f)).Value(&picked).Options(options...)
+	widget := huh.NewSelect[int]().Title(title(f)).Description(description(f)).Options(options...).Value(&picked)
 	return control{widget, func() (json.RawMessage, error) {
 		if picked == none {
 			return nil, nil
@@ -121,7 +124,10 @@ func pickSome(f fields.Field) control {
 			picked = append(picked, i)
 		}
 	}
-	widget := huh.NewMultiSelect[int]().Title(title(f)).Description(description(f)).Value(&picked).Options(optionsFor(choices)...).
+	// Left to itself, the widget takes its heading's height from its options'.
+	heading := lipgloss.Height(strings.TrimSpace(title(f) + "\n" + description(f)))
+	widget := huh.NewMultiSelect[int]().Title(title(f)).Description(description(f)).Height(heading + len(choices)).
+		Options(optionsFor(choices)...).Value(&picked).
 		Validate(func(picked []int) error { _, err := parse(picked); return err })
 	return control{widget, func() (json.RawMessage, error) { return parse(picked) }}
 }

@@ -174,7 +174,7 @@ func (d *Display) bar() string {
 }
 
 // fit keeps a line from wrapping, which would leave a trail of old bars.
-func (d *Display) fit(line string) string { return ansi.Truncate(line, Width(d.out)-1, "…") }
+func (d *Display) fit(line string) string { return ansi.Truncate(line, width(d.out)-1, "…") }
 
 func (p progress) String() string {
 	s := strconv.FormatFloat(p.done, 'f', -1, 64)
@@ -187,8 +187,8 @@ func (p progress) String() string {
 	return s
 }
 
-// Width is the number of columns of a terminal, and 80 for anything else.
-func Width(out io.Writer) int {
+// width is the number of columns of a terminal, and 80 for anything else.
+func width(out io.Writer) int {
 	if f, ok := out.(*os.File); ok {
 		if columns, _, err := term.GetSize(int(f.Fd())); err == nil && columns > 0 {
 			return columns

@@ -10,6 +10,7 @@ import (
 	tea "charm.land/bubbletea/v2"
 	"charm.land/huh/v2"
 	"charm.land/lipgloss/v2"
+	"github.com/charmbracelet/x/ansi"
 
 	"github.com/callstead/callstead/internal/fields"
 )
@@ -25,11 +26,12 @@ const (
 )
 
 // Ask shows a question as a form on the display's terminal and reads keys from
-// in. With no fields it asks only whether to accept. Ctrl-C gives
-// [context.Canceled].
+// in. With no fields it asks only whether to accept. Ctrl-C gives an error that
+// is [context.Canceled].
 func (d *Display) Ask(ctx context.Context, in io.Reader, message string, form []fields.Field) (Action, fields.Values, error) {
 	defer d.pause()()
-	fmt.Fprintln(d.out, Cyan.For(d.out, "?"), Bold.For(d.out, strings.ReplaceAll(Text(message), "\n", "\n  ")))
+	heading := Cyan.For(d.out, "?") + " " + Bold.For(d.out, strings.ReplaceAll(Text(message), "\n", "\n  "))
+	fmt.Fprintln(d.out, heading)
 
 	controls := make([]control, len(form))
 	widgets := make([]huh.Field, len(form))
@@ -41,7 +43,7 @@ func (d *Display) Ask(ctx context.Context, in io.Reader, message string, form []
 	if !agreed {
 		widgets = append(widgets, newConfirm(&agreed).Affirmative("Accept").Negative("Decline"))
 	}
-	action, err := run(ctx, in, d.out, widgets)
+	action, err := run(ctx, in, d.out, widgets, lipgloss.Height(ansi.Hardwrap(heading, width(d.out), true)))
 	if err != nil {
 		return "", nil, err
 	}
@@ -62,7 +64,8 @@ func (d *Display) Ask(ctx context.Context, in io.Reader, message string, form []
 		}
 		if value != nil {
 			values[f.Name] = value
-			fmt.Fprintln(d.out, " ", Faint.For(d.out, Line(f.Label())+":"), Line(describe(f, value)))
+			label := strings.TrimRight(Line(f.Label()), "?:") + ":"
+			fmt.Fprintln(d.out, " ", Faint.For(d.out, label), Line(describe(f, value)))
 		}
 	}
 	return Accept, values, nil
@@ -73,14 +76,14 @@ func (a Action) Past() string {
 	return map[Action]string{Accept: "accepted", Decline: "declined", Dismiss: "dismissed"}[a]
 }
 
-func run(ctx context.Context, in io.Reader, out io.Writer, widgets []huh.Field) (Action, error) {
+func run(ctx context.Context, in io.Reader, out io.Writer, widgets []huh.Field, linesAbove int) (Action, error) {
 	keys := huh.NewDefaultKeyMap()
 	keys.Select.Filter, keys.MultiSelect.Filter = key.NewBinding(), key.NewBinding() // they would take Esc
 	keys.MultiSelect.Toggle.SetHelp("space", "toggle")
 	form := huh.NewForm(huh.NewGroup(widgets...)).WithKeyMap(keys).WithTheme(huh.ThemeFunc(theme))
 	form.SubmitCmd = func() tea.Msg { return Accept }
 
-	m := &model{form: form, footer: Faint.For(out, "esc decline • ctrl+x dismiss • ctrl+c cancel the call")}
+	m := &model{form: form, above: linesAbove, footer: Faint.For(out, "esc decline • ctrl+x dismiss • ctrl+c cancel the call")}
 	program := tea.NewProgram(m, tea.WithInput(in), tea.WithOutput(out), tea.WithoutSignalHandler())
 	defer context.AfterFunc(ctx, func() { program.Send(interrupted) })()
 	if _, err := program.Run(); err != nil {
@@ -90,17 +93,25 @@ func run(ctx context.Context, in io.Reader, out io.Writer, widgets []huh.Field) 
 	case ctx.Err() != nil:
 		return "", context.Cause(ctx)
 	case m.action == interrupted:
-		return "", context.Canceled
+		return "", ctrlC{}
 	}
 	return m.action, nil
 }
 
 const interrupted Action = "interrupted"
 
+// ctrlC stands in for the signal, which a terminal in raw mode does not send.
+type ctrlC struct{}
+
+func (ctrlC) Error() string { return "interrupted" }
+func (ctrlC) Unwrap() error { return context.Canceled }
+
 // model adds to a form the ways to leave it unfilled.
 type model struct {
 	form   *huh.Form
+	above  int // lines that the question takes
 	footer string
+	sized  bool // until then the form may be too tall, and scroll the question away
 	action Action
 }
 
@@ -118,8 +129,9 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	case tea.KeyPressMsg:
 		m.action = exits[event.String()]
 	case tea.WindowSizeMsg:
-		event.Height -= 3 // for the footer, and to keep the question in sight
-		msg = event
+		const below, least = 2, 8 // lines
+		event.Height = max(event.Height-m.above-below, least)
+		msg, m.sized = event, true
 	}
 	if m.action != "" {
 		return m, tea.Quit
@@ -129,7 +141,7 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 }
 
 func (m *model) View() tea.View {
-	if m.action != "" || m.form.State != huh.StateNormal {
+	if !m.sized || m.action != "" || m.form.State != huh.StateNormal {
 		return tea.NewView("")
 	}
 	return tea.NewView(m.form.View() + "\n" + m.footer)
@@ -140,7 +152,10 @@ func (m *model) View() tea.View {
 func theme(dark bool) *huh.Styles {
 	t := huh.ThemeBase(dark)
 	plain := lipgloss.NewStyle()
-	accent, faint, red := plain.Foreground(lipgloss.Cyan), plain.Faint(true), plain.Foreground(lipgloss.Red)
+	accent, faint, red := plain, plain.Faint(true), plain
+	if !noColor() { // the library heeds only some of the variable's values
+		accent, red = plain.Foreground(lipgloss.Cyan), plain.Foreground(lipgloss.Red)
+	}
 	for _, s := range []*huh.FieldStyles{&t.Focused, &t.Blurred} {
 		s.Title, s.Description = plain.Bold(true), faint
 		s.ErrorIndicator, s.ErrorMessage = red.SetString(" ✗"), red.SetString("✗")
@@ -150,7 +165,7 @@ func theme(dark bool) *huh.Styles {
 		s.FocusedButton = accent.MarginRight(3).SetString("(•)")
 		s.BlurredButton = plain.MarginRight(3).SetString("( )")
 	}
-	t.Focused.Base = t.Focused.Base.BorderForeground(lipgloss.Cyan)
+	t.Focused.Base = t.Focused.Base.BorderForeground(accent.GetForeground())
 	t.Help.ShortKey, t.Help.ShortDesc, t.Help.ShortSeparator = faint, faint, faint
 	return t
 }

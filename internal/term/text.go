@@ -76,8 +76,10 @@ const (
 // For returns s in this style if stream is a terminal and NO_COLOR is not set,
 // and otherwise s as it is.
 func (st Style) For(stream any, s string) string {
-	if !IsTerminal(stream) || os.Getenv("NO_COLOR") != "" {
+	if !IsTerminal(stream) || noColor() {
 		return s
 	}
 	return "\x1b[" + string(st) + "m" + s + "\x1b[0m"
 }
+
+func noColor() bool { return os.Getenv("NO_COLOR") != "" }

@@ -21,6 +21,12 @@ const profileForm = `{"type": "object", "required": ["name", "age", "plan", "top
 	"toppings": {"type": "array", "title": "Toppings", "minItems": 1, "items": {"type": "string", "enum": ["ham", "olives", "basil"]}},
 	"news":     {"type": "boolean", "title": "Send news?"}}}`
 
+const defaultsForm = `{"type": "object", "properties": {
+	"size":  {"type": "string", "enum": ["small", "medium", "large"], "default": "large"},
+	"sides": {"type": "array", "items": {"type": "string", "enum": ["rice", "salad", "soup"]}, "default": ["soup"]},
+	"sauce": {"type": "string", "enum": ["hot", "mild"]},
+	"bag":   {"type": "boolean", "description": "Costs extra.", "default": true}}}`
+
 const mirrorInput = `{"type": "object", "properties": {
 	"text":     {"type": "string", "description": "Any text."},
 	"delay_ms": {"type": "integer", "minimum": 0, "default": 0},
@@ -85,6 +91,7 @@ func (s *Server) addTools() {
 		return func(ctx context.Context, req request) (result, error) { return s.ask(ctx, req, 1, q, "") }
 	}
 	add("profile", "Ask with every kind of field.", none, once(form("Tell us about yourself", profileForm)))
+	add("lunch", "Ask with defaults.", none, once(form("The usual?", defaultsForm)))
 	add("login", "Send the user to a page.", none, once(&mcp.ElicitParams{Mode: "url", Message: "Sign in", URL: "https://example.com/login", ElicitationID: "1"}))
 	add("roots", "Ask for roots.", none, once(&mcp.ListRootsParams{}))
 	add("poem", "Ask the model.", none, once(&mcp.CreateMessageParams{
