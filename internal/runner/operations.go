@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/callstead/callstead/events"
+	"github.com/callstead/callstead/internal/telemetry/spans"
 	"github.com/callstead/callstead/internal/wire"
 	"github.com/callstead/callstead/mcp"
 )
@@ -51,7 +52,9 @@ func (r *Run) Step(name string, atMostOnce bool, do func(key string) events.Resu
 	if err != nil || !reply.Run {
 		return value(reply, err)
 	}
+	_, span := spans.Step(r.ctx, name)
 	result := do(r.Call + "/" + id.String())
+	span.EndFailed(result.Failure != nil)
 	reply, err = r.request(&wire.Record{Name: name, N: id.N, Value: result.Value, Failure: result.Failure}, nil)
 	if _, err := value(reply, err); err != nil {
 		return nil, err
@@ -81,7 +84,7 @@ func (r *Run) Sleep(d time.Duration) error {
 // Invoke calls another tool, or fetches its definition. With an error there
 // may still be a partial result. Progress may be nil.
 func (r *Run) Invoke(call wire.Invoke, progress func(*wire.Progress)) (json.RawMessage, error) {
-	call.N = r.occurrence("call", call.Tool)
+	call.N, call.Meta = r.occurrence("call", call.Tool), spans.Pass(r.ctx, call.Meta)
 	return value(r.wait(&call, progress))
 }
 

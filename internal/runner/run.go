@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/callstead/callstead/events"
+	"github.com/callstead/callstead/internal/telemetry/spans"
 	"github.com/callstead/callstead/internal/wire"
 	"github.com/callstead/callstead/mcp"
 )
@@ -62,6 +63,7 @@ type Run struct {
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
 	listener atomic.Pointer[wire.Listener]
+	span     spans.Span
 
 	// No link is ever used under mu: a local link may deliver before it returns.
 	mu       sync.Mutex
@@ -82,6 +84,7 @@ type Run struct {
 func NewRun(ctx context.Context, frame wire.Frame, link Link, slots Slots) *Run {
 	start := frame.Body.(*wire.Start)
 	r := &Run{Call: frame.Call, Attempt: frame.Attempt, Start: start, link: link, slots: slots}
+	ctx, r.span = spans.Attempt(ctx, frame.Call, frame.Attempt, start)
 	r.ctx, r.cancel = context.WithCancelCause(ctx)
 	r.listener.Store(&start.Listener)
 	if start.TimeoutMS > 0 {
@@ -116,6 +119,7 @@ func (r *Run) Execute(handler Handler, log *slog.Logger) {
 		r.mu.Unlock()
 		r.stop()
 		r.leaveSlot()
+		r.span.EndFailed(!stopped && (result.IsError || result.Error != nil))
 		if !stopped {
 			r.send(0, result)
 		}

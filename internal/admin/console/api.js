@@ -1,0 +1,44 @@
+// The token lives as long as the tab and travels in a header. There is no
+// cookie, so another site has nothing to ride on.
+export const token = {
+  get: () => sessionStorage.getItem("token"),
+  set: (value) => (value ? sessionStorage.setItem("token", value) : sessionStorage.removeItem("token")),
+};
+
+// parse keeps the digits of numbers that JavaScript would round.
+export const parse = (text) =>
+  JSON.parse(text, (_, value, context) =>
+    Number.isInteger(value) && !Number.isSafeInteger(value) && JSON.rawJSON ? JSON.rawJSON(context.source) : value);
+
+export function send(path, options) {
+  const authorization = token.get() && { Authorization: `Bearer ${token.get()}` };
+  return fetch(path, { ...options, headers: { ...authorization, ...options.headers } });
+}
+
+export async function api(path, options = {}) {
+  const response = await send(`api/${path}`, options);
+  const body = parse(await response.text());
+  if (response.ok) return body;
+  if (response.status === 401 || response.status === 403) dispatchEvent(new CustomEvent("refused", { detail: body.error }));
+  throw new Error(body.error);
+}
+
+export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+// poll calls refresh every second while the tab is seen, until the signal ends
+// or refresh returns true. What goes wrong is shown in the page's banner.
+export async function poll(signal, refresh) {
+  for (let first = true; !signal.aborted; first = false) {
+    if (first || !document.hidden) {
+      let done, trouble;
+      try {
+        done = await refresh();
+      } catch (error) {
+        trouble = error instanceof TypeError ? "The node does not answer. Trying again…" : error.message;
+      }
+      if (!signal.aborted) dispatchEvent(new CustomEvent("trouble", { detail: trouble }));
+      if (done) return;
+    }
+    await pause(1000);
+  }
+}
