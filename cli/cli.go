@@ -27,7 +27,10 @@ import (
 var subcommands = []func(*app) *cobra.Command{
 	(*app).benchCommand,
 	(*app).callCommand,
+	(*app).callsCommand,
 	(*app).listCommand,
+	(*app).rotateKeyCommand,
+	(*app).statusCommand,
 	(*app).versionCommand,
 }
 

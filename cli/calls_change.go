@@ -1,0 +1,106 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/callstead/callstead/internal/admin"
+	"github.com/callstead/callstead/internal/core"
+	"github.com/callstead/callstead/internal/term"
+)
+
+func (a *app) callsCancelCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "cancel ID",
+		Short:   "Cancel an open call",
+		Example: a.examples("calls cancel ID", `calls cancel ID --reason "ordered twice"`),
+		Args:    oneCall,
+	}
+	reason := cmd.Flags().String("reason", "", "the `TEXT` that the handler and the client are told")
+	return operate(cmd, time.Minute, func(ctx context.Context, node admin.Client, args []string) error {
+		done, err := node.Cancel(ctx, args[0], *reason)
+		if err != nil {
+			return err
+		}
+		return a.printDone(done, "Cancelled "+args[0]+".")
+	})
+}
+
+func (a *app) callsEraseCommand() *cobra.Command {
+	var which core.Erasure
+	cmd := &cobra.Command{
+		Use:   "erase [ID]",
+		Short: "Remove a call, or those of a tenant or subject, from the store",
+		Long: `Remove for good what the store holds of one call, or of all the calls and
+sessions of a tenant or subject. Open calls are cancelled first. A subject
+without a tenant is erased in every tenant.`,
+		Example: a.examples("calls erase ID", "calls erase --tenant acme", "calls erase --tenant acme --subject ann --yes"),
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return nil
+			}
+			return oneCall(cmd, args)
+		},
+	}
+	f := cmd.Flags()
+	f.StringVar(&which.Tenant, "tenant", "", "erase the calls of this `TENANT`")
+	f.StringVar(&which.Subject, "subject", "", "erase the calls of this `SUBJECT`")
+	yes := f.BoolP("yes", "y", false, "do not ask before erasing a tenant or subject")
+
+	return operate(cmd, 0, func(ctx context.Context, node admin.Client, args []string) error {
+		which.Call = strings.Join(args, "")
+		switch {
+		case f.Changed("tenant") && which.Tenant == "", f.Changed("subject") && which.Subject == "":
+			// An unset shell variable would otherwise widen the erasure.
+			return usagef("--tenant or --subject is empty: give it a value, or leave it out")
+		case which == core.Erasure{}:
+			return usagef("say what to erase: give a call's id, --tenant or --subject")
+		case which.Call == "" && !*yes:
+			if err := a.confirmErasure(ctx, which); err != nil {
+				return err
+			}
+		}
+		done, err := node.Erase(ctx, which)
+		switch {
+		case err != nil:
+			return err
+		case done.Calls == 1:
+			return a.printDone(done, "Erased 1 call.")
+		case which.Call != "":
+			return exitf(exitFailed, "no call %s is stored", which.Call)
+		}
+		return a.printDone(done, fmt.Sprintf("Erased %d calls.", done.Calls))
+	})
+}
+
+func (a *app) confirmErasure(ctx context.Context, which core.Erasure) error {
+	whose := fmt.Sprintf("the subject %q in the tenant %q", which.Subject, which.Tenant)
+	if which.Subject == "" {
+		whose = fmt.Sprintf("the tenant %q", which.Tenant)
+	} else if which.Tenant == "" {
+		whose = fmt.Sprintf("the subject %q in every tenant", which.Subject)
+	}
+	if !term.IsTerminal(a.stdin) {
+		return usagef("this would erase all calls of %s for good: add --yes", whose)
+	}
+	fmt.Fprintf(a.stderr, "Erase all calls of %s for good? [y/N] ", whose)
+	answers := make(chan string, 1)
+	go func() { // a read of a terminal cannot be interrupted
+		line, _ := bufio.NewReader(a.stdin).ReadString('\n')
+		answers <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case answer := <-answers:
+		if answer == "y" || answer == "yes" {
+			return nil
+		}
+		return exitf(exitFailed, "nothing was erased")
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,146 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/callstead/callstead/internal/admin"
+	"github.com/callstead/callstead/internal/term"
+)
+
+// adminPort holds the flags with which an operator's command finds a node.
+type adminPort struct {
+	address, token string
+	timeout        time.Duration
+}
+
+// An operation is the body of an operator's command.
+type operation func(ctx context.Context, node admin.Client, args []string) error
+
+// operate makes cmd run op against an admin port.
+func operate(cmd *cobra.Command, timeout time.Duration, op operation) *cobra.Command {
+	var port adminPort
+	f := cmd.Flags()
+	f.StringVar(&port.address, "admin", "127.0.0.1:8081", "the `ADDR` or URL of any node's admin port")
+	f.StringVar(&port.token, "token", "", "a bearer `TOKEN` with the scope admin")
+	f.DurationVar(&port.timeout, "timeout", timeout, "give up after this `TIME`; 0 is never")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return port.run(cmd.Context(), op, args) }
+	return cmd
+}
+
+func (p adminPort) run(ctx context.Context, op operation, args []string) error {
+	address := strings.TrimSpace(p.address)
+	if strings.HasPrefix(address, ":") {
+		address = "127.0.0.1" + address
+	}
+	if !strings.Contains(address, "://") {
+		address = "http://" + address
+	}
+	u, err := url.Parse(address)
+	if err != nil || u.Host == "" || u.Host == "off" || u.Scheme != "http" && u.Scheme != "https" {
+		return usagef("--admin %q is not an address such as 127.0.0.1:8081, nor an http or https URL", urlSecrets.ReplaceAllString(p.address, ""))
+	}
+	node := admin.Client{
+		URL:   u.Scheme + "://" + u.Host + strings.TrimRight(u.EscapedPath(), "/"),
+		Token: strings.TrimPrefix(strings.TrimSpace(p.token), "Bearer "),
+	}
+	if p.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, p.timeout, exitf(exitTimeout, "gave up after %v (--timeout)", p.timeout))
+		defer cancel()
+	}
+
+	err = op(ctx, node, args)
+	_, explained := errors.AsType[exitError](err)
+	refusal, refused := errors.AsType[*admin.Error](err)
+	switch {
+	case err == nil || explained:
+		return err
+	case ctx.Err() != nil:
+		return exitError{exitInterrupted, context.Cause(ctx)}
+	case !refused:
+		return exitf(exitUnavailable, "%s: %w; give --admin the address that the node printed at its start", node.URL, err)
+	}
+	switch refusal.Status {
+	case http.StatusBadRequest:
+		return exitError{exitUsage, err}
+	case http.StatusUnauthorized:
+		if node.Token == "" {
+			return exitf(exitRefused, "the admin port needs a --token with the scope admin")
+		}
+		return exitError{exitRefused, err}
+	case http.StatusForbidden:
+		return exitError{exitRefused, err}
+	case http.StatusServiceUnavailable:
+		return exitError{exitUnavailable, err}
+	}
+	return err
+}
+
+func (a *app) rotateKeyCommand() *cobra.Command {
+	return operate(&cobra.Command{
+		Use:   "rotate-key",
+		Short: "Seal new handles with a new key",
+		Long: `Seal new handles (request states, task ids, event ids) with a new key, on every
+node. Those sealed with the last few keys keep working until they expire.`,
+		Example: a.examples("rotate-key"),
+		Args:    cobra.NoArgs,
+	}, time.Minute, func(ctx context.Context, node admin.Client, _ []string) error {
+		done, err := node.RotateKey(ctx)
+		if err != nil {
+			return err
+		}
+		return a.printDone(done, "New handles are sealed with a new key.")
+	})
+}
+
+func (a *app) printDone(done *admin.Done, text string) error {
+	if a.json {
+		return a.printJSON(done)
+	}
+	_, err := fmt.Fprintln(a.stdout, term.Line(text))
+	return err
+}
+
+// printRows aligns cells, which may hold anyone's text, in columns.
+func printRows(w io.Writer, rows [][]string) error {
+	columns := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			if cells[i] = term.Line(cell); cells[i] == "" {
+				cells[i] = "-"
+			}
+		}
+		fmt.Fprintln(columns, strings.Join(cells, "\t"))
+	}
+	return columns.Flush()
+}
+
+// warn tells of a problem, if there is one, that leaves a result incomplete.
+func (a *app) warn(problem string) {
+	if problem != "" {
+		fmt.Fprintln(a.stderr, term.Yellow.For(a.stderr, "warning:"), term.Line(problem))
+	}
+}
+
+// roughly keeps about three digits of d.
+func roughly(d time.Duration) string {
+	unit := time.Microsecond
+	for unit < time.Second && d >= 1000*unit {
+		unit *= 10
+	}
+	if d >= time.Minute {
+		unit = time.Second
+	}
+	return max(d, 0).Round(unit).String()
+}
