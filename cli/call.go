@@ -44,9 +44,9 @@ error. On a terminal a question is a form. Scripts answer with --answer:
   '{"field": 1}' or @FILE    for the next question; an array, for the next few
   accept, decline, dismiss   for the next question`,
 		Example: a.examples(
-			"call count --n 5 --delay-ms 200",
+			"call --demo count --n 5 --delay-ms 200",
 			"call --url http://127.0.0.1:8080/mcp echo --text hello",
-			"call --answer quantity=2 --answer confirm=yes order --id A1",
+			"call --demo --answer quantity=2 --answer confirm=yes order --id A1",
 			`call --command 'python server.py' --json search '{"query": "tea"}'`,
 		),
 		Args: func(_ *cobra.Command, args []string) error {
@@ -81,7 +81,7 @@ func (a *app) runCall(cmd *cobra.Command, flags *callFlags, name string, words [
 	if err != nil {
 		return err
 	}
-	user := &responder{display: term.NewDisplay(a.stderr), sampler: flags.sampler, roots: flags.roots}
+	user := &responder{display: term.NewDisplay(a.stderr), sampler: flags.sampler}
 	if user.script, err = a.readScript(cmd.Context(), flags.answers); err != nil {
 		return err
 	}
@@ -89,6 +89,9 @@ func (a *app) runCall(cmd *cobra.Command, flags *callFlags, name string, words [
 		user.keyboard = a.stdin
 	}
 	opts := dial.Options{NoTasks: flags.noTasks}
+	if opts.Roots, err = rootsOf(flags.roots); err != nil {
+		return err
+	}
 	if flags.logLevel != "off" {
 		opts.LogLevel = mcp.LoggingLevel(flags.logLevel)
 	}
@@ -97,6 +100,9 @@ func (a *app) runCall(cmd *cobra.Command, flags *callFlags, name string, words [
 		tools, err := conn.Tools(ctx)
 		if err != nil {
 			return fmt.Errorf("listing tools: %w", explain(err))
+		}
+		if len(tools) == 0 && flags.url == "" && flags.command == "" {
+			return usagef("this program has no tools of its own: name a server with --url or --command, or try --demo")
 		}
 		tool, err := findTool(cmd, tools, name)
 		if err != nil {

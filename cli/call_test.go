@@ -191,7 +191,12 @@ func TestContextKeyRootsHeadersAndTokenReachTheServer(t *testing.T) {
 			t.Errorf("no %s in %+v", want, got)
 		}
 	}
-	if got := call("--root", "my src", "roots"); !strings.Contains(got.stdout, `/my%20src"`) {
+	root := filepath.Join(t.TempDir(), "my src")
+	call("--root", root, "roots").want(t, exitUsage, "", "--root")
+	if err := os.Mkdir(root, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	if got := call("--root", root, "roots"); !strings.Contains(got.stdout, `/my%20src"`) {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -69,8 +69,8 @@ func (a *app) rootCommand() *cobra.Command {
 
 Every flag can also be set in the environment: --url as CALLSTEAD_URL.`,
 		Example: a.examples(
-			"list",
-			"call echo --text hello",
+			"list --demo",
+			"call --demo echo --text hello",
 			"call --url http://127.0.0.1:8080/mcp count --n 5",
 		),
 	}

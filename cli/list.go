@@ -29,7 +29,7 @@ func (a *app) listCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:       "list [tools | prompts | resources]",
 		Short:     "List the tools, prompts and resources of this program, or of any MCP server",
-		Example:   a.examples("list", "list tools --url http://127.0.0.1:8080/mcp --json"),
+		Example:   a.examples("list --demo", "list tools --url http://127.0.0.1:8080/mcp --json"),
 		ValidArgs: kinds,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			wanted := kinds

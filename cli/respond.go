@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/url"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -23,7 +24,6 @@ type responder struct {
 	keyboard io.Reader // nil if nobody is there to ask
 	script   *script
 	sampler  string
-	roots    []string
 }
 
 func (r *responder) handlers() dial.Handlers {
@@ -33,7 +33,6 @@ func (r *responder) handlers() dial.Handlers {
 		Task:     r.task(),
 		Elicit:   r.elicit,
 		Sample:   r.sample,
-		Roots:    r.listRoots,
 	}
 }
 
@@ -168,15 +167,16 @@ func transcript(p *mcp.CreateMessageWithToolsParams) string {
 	return strings.Join(turns, "\n\n")
 }
 
-func (r *responder) listRoots(context.Context) (*mcp.ListRootsResult, error) {
-	result := &mcp.ListRootsResult{Roots: []*mcp.Root{}}
-	for _, dir := range r.roots {
-		dir, err := filepath.Abs(dir)
-		if err != nil {
+func rootsOf(dirs []string) (roots []*mcp.Root, err error) {
+	for _, dir := range dirs {
+		if dir, err = filepath.Abs(dir); err != nil {
 			return nil, err
 		}
+		if _, err := os.Stat(dir); err != nil {
+			return nil, usagef("--root: %w", err)
+		}
 		uri := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(dir), "/")}
-		result.Roots = append(result.Roots, &mcp.Root{Name: filepath.Base(dir), URI: uri.String()})
+		roots = append(roots, &mcp.Root{Name: filepath.Base(dir), URI: uri.String()})
 	}
-	return result, nil
+	return roots, nil
 }

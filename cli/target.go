@@ -14,6 +14,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/spf13/cobra"
 
+	"github.com/callstead/callstead/internal/demo"
 	"github.com/callstead/callstead/internal/dial"
 	"github.com/callstead/callstead/internal/term"
 )
@@ -24,12 +25,14 @@ type target struct {
 	headers             []string
 	transport, era      string
 	timeout             time.Duration
+	demo                bool
 }
 
 func (t *target) addFlags(cmd *cobra.Command) {
 	f := cmd.Flags()
 	f.StringVar(&t.url, "url", "", "the server's `URL` (default: this program's own tools)")
 	f.StringVar(&t.command, "command", "", "start a stdio server with this shell `COMMAND`")
+	f.BoolVar(&t.demo, "demo", false, "add the demo tools to this program's own")
 	f.StringVar(&t.token, "token", "", "send this bearer `TOKEN`")
 	f.StringArrayVarP(&t.headers, "header", "H", nil, "send this `'NAME: VALUE'` header; repeatable")
 	f.DurationVar(&t.timeout, "timeout", 0, "give up after this `TIME`, such as 30s")
@@ -93,6 +96,9 @@ func (a *app) withServer(ctx context.Context, t target, opts dial.Options, displ
 		opts.Command = shellCommand(context.WithoutCancel(ctx), t.command)
 		opts.Command.Stderr = log
 	default:
+		if t.demo {
+			demo.Add(a.reg)
+		}
 		pipe, stop, err := a.ownServer(ctx)
 		if err != nil {
 			return err

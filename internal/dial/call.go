@@ -18,8 +18,8 @@ import (
 // Progress, Log and Task are called one at a time, in the order of the wire,
 // and never after the call has returned; they must not block for long.
 // Elicit, Sample and Roots are called one at a time too, and must return when
-// their context ends. An error from one of them, or its absence, cancels the
-// call, which returns that error.
+// their context ends. An error from one of them cancels the call, which
+// returns that error. So does the absence of Elicit or Sample when it is needed.
 type Handlers struct {
 	Progress func(*mcp.ProgressNotificationParams)
 	Log      func(*mcp.LoggingMessageParams)
@@ -69,6 +69,7 @@ type round struct {
 // call is one call in flight.
 type call struct {
 	Handlers
+	roots  []*mcp.Root // for want of a handler
 	token  string
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -97,7 +98,7 @@ func (c *call) finish() {
 }
 
 func (c *Conn) drive(ctx context.Context, meta mcp.Meta, h Handlers, send func(context.Context, round) error) (json.RawMessage, error) {
-	cl := &call{Handlers: h, token: rand.Text(), done: make(chan struct{})}
+	cl := &call{Handlers: h, roots: c.opts.Roots, token: rand.Text(), done: make(chan struct{})}
 	cl.ctx, cl.cancel = context.WithCancelCause(ctx)
 	c.tap.addCall(cl)
 	defer c.tap.removeCall(cl)
@@ -123,12 +124,16 @@ func (c *Conn) drive(ctx context.Context, meta mcp.Meta, h Handlers, send func(c
 			Questions questions `json:"inputRequests"`
 			State     string    `json:"requestState"`
 			TaskID    string    `json:"taskId"`
+			Legacy    *Task     `json:"task"`
 		}
 		if err := json.Unmarshal(raw, &reply); err != nil {
 			return nil, fmt.Errorf("reading the server's result: %w", err)
 		}
 		switch reply.Type {
 		case "", "complete":
+			if reply.Legacy != nil && !c.modern() {
+				return c.follow(cl, reply.Legacy.ID)
+			}
 			return raw, nil
 		case "task":
 			return c.follow(cl, reply.TaskID)

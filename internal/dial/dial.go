@@ -53,7 +53,11 @@ type Options struct {
 	Version  string
 	Client   mcp.Implementation
 	LogLevel mcp.LoggingLevel // the least severe level wanted; empty asks for no logs
-	NoTasks  bool             // do not offer the tasks extension
+	NoTasks  bool             // never let a call become a task
+
+	// Roots answer a request for roots that no call's handler does. A legacy
+	// server often asks once, before any call.
+	Roots []*mcp.Root
 
 	// Exclusive promises one call at a time, so that whatever the server sends
 	// is that call's. Without it, a log line or a legacy question is delivered
@@ -132,7 +136,11 @@ func (c *Conn) newClient() (*mcp.Client, error) {
 		Capabilities:   caps,
 		MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: true}, // it gives up after ten
 	})
+	client.AddRoots(c.opts.Roots...)
 	client.AddReceivingMiddleware(c.answerLegacy)
+	if !c.opts.NoTasks {
+		client.AddSendingMiddleware(c.askForTasks)
+	}
 	if c.opts.Version == "" {
 		client.AddSendingMiddleware(boundProbe)
 	}

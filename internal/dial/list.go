@@ -12,8 +12,8 @@ import (
 // maxListed stops a server whose pages go round in a circle.
 const maxListed = 100_000
 
-// Tools returns every page of the server's tools. List them before calling one
-// over HTTP: a tool's schema may ask for arguments to be repeated in headers.
+// Tools returns every page of the server's tools. List them before calling one:
+// a tool may need arguments repeated in headers, or to be called as a task.
 func (c *Conn) Tools(ctx context.Context) ([]*mcp.Tool, error) {
 	return list(ctx, c, c.session.Tools)
 }

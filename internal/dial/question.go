@@ -71,6 +71,8 @@ func (c *call) answer(ctx context.Context, q question) (answer, error) {
 		return c.Sample(ctx, &p)
 	case q.Method == methodRoots && c.Roots != nil:
 		return c.Roots(ctx)
+	case q.Method == methodRoots:
+		return &mcp.ListRootsResult{Roots: append([]*mcp.Root{}, c.roots...)}, nil
 	}
 	return nil, fmt.Errorf("the server asked for %q, which this client cannot answer", q.Method)
 }
@@ -83,7 +85,7 @@ func (c *Conn) answerLegacy(next mcp.MethodHandler) mcp.MethodHandler {
 		}
 		asked, ok := c.tap.takeAsked(req.GetID())
 		if !ok && method == methodRoots {
-			return next(ctx, method, req) // outside a call there are none
+			return next(ctx, method, req) // the SDK has Options.Roots
 		}
 		if !ok {
 			return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: "the client cannot tell which call this request belongs to"}

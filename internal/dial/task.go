@@ -32,6 +32,7 @@ type Task struct {
 type taskState struct {
 	Task
 	PollMillis float64         `json:"pollIntervalMs"`
+	LegacyPoll float64         `json:"pollInterval"`
 	Questions  questions       `json:"inputRequests"`
 	Result     json.RawMessage `json:"result"`
 	Error      *ServerError    `json:"error"`
@@ -48,7 +49,7 @@ type taskKey struct{}
 
 func addTaskMethods(client *mcp.Client) error {
 	add := mcp.AddSendingCustomMethod[*taskParams, *mcp.ResultBase]
-	return errors.Join(add(client, "tasks/get"), add(client, "tasks/update"), add(client, "tasks/cancel"))
+	return errors.Join(add(client, "tasks/get"), add(client, "tasks/update"), add(client, "tasks/cancel"), add(client, "tasks/result"))
 }
 
 func (c *Conn) taskRequest(method string, params taskParams) func(context.Context) error {
@@ -98,6 +99,15 @@ func (c *Conn) poll(cl *call, id string) (*taskState, error) {
 			reported = task.Task
 			notify(cl, cl.Task, reported)
 		}
+		if !c.modern() && task.Status != "working" && task.Status != "cancelled" {
+			// A legacy task's questions, and then its outcome, come by this one request.
+			task.Status = "completed"
+			task.Result, err = c.request(cl, true, c.taskRequest("tasks/result", taskParams{ID: id}))
+			if refusal, ok := errors.AsType[*ServerError](err); ok {
+				task.Error, err = refusal, nil
+			}
+			return &task, err
+		}
 		switch task.Status {
 		case "completed", "failed", "cancelled":
 			return &task, nil
@@ -108,7 +118,7 @@ func (c *Conn) poll(cl *call, id string) (*taskState, error) {
 
 		open := slices.DeleteFunc(task.Questions, func(q fields.Member[question]) bool { return answered[q.Key] })
 		if len(open) == 0 {
-			millis := min(max(cmp.Or(task.PollMillis, defaultPollMillis), minPollMillis), maxPollMillis)
+			millis := min(max(cmp.Or(task.PollMillis, task.LegacyPoll, defaultPollMillis), minPollMillis), maxPollMillis)
 			if err := sleep(cl.ctx, time.Duration(millis)*time.Millisecond); err != nil {
 				return nil, err
 			}

@@ -21,10 +21,13 @@ import (
 // JSON-RPC member, or "" to drop the connection.
 type step struct{ method, params, reply string }
 
-// scripted is a modern server for what the SDK's cannot do. It writes events
-// in an awkward but legal way, and fails the test unless every step happens.
+// scripted is a server for what the SDK's cannot do, modern unless its steps
+// begin with a handshake. It writes events in an awkward but legal way, and
+// fails the test unless every step happens.
 func scripted(t *testing.T, steps ...step) *dial.Conn {
-	steps = slices.Insert(steps, 0, step{"server/discover", "io.modelcontextprotocol/tasks", `"result": {"supportedVersions": ["2026-07-28"], "capabilities": {}}`})
+	if steps[0].method != "server/discover" {
+		steps = slices.Insert(steps, 0, step{"server/discover", "io.modelcontextprotocol/tasks", `"result": {"supportedVersions": ["2026-07-28"], "capabilities": {}}`})
+	}
 	var mu sync.Mutex
 	t.Cleanup(func() {
 		if len(steps) > 0 {
@@ -32,6 +35,10 @@ func scripted(t *testing.T, steps ...step) *dial.Conn {
 		}
 	})
 	return connect(t, dial.Options{URL: peer.Listen(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodPost {
+			w.WriteHeader(http.StatusMethodNotAllowed)
+			return
+		}
 		mu.Lock()
 		defer mu.Unlock()
 		var req struct {
@@ -43,7 +50,7 @@ func scripted(t *testing.T, steps ...step) *dial.Conn {
 			http.Error(w, "unexpected", http.StatusBadRequest)
 			return
 		}
-		if name := r.Header.Get("Mcp-Name"); strings.HasPrefix(req.Method, "tasks/") && name != "t1" {
+		if name := r.Header.Get("Mcp-Name"); strings.HasPrefix(req.Method, "tasks/") && r.Header.Get("Mcp-Protocol-Version") == dial.Modern && name != "t1" {
 			t.Errorf("%s has Mcp-Name %q", req.Method, name)
 		}
 		reply := steps[0].reply
@@ -108,6 +115,24 @@ func TestGivingUpOnATaskCancelsIt(t *testing.T) {
 	if _, err := conn.CallTool(ctx, tool("order", 0), dial.Handlers{Task: func(dial.Task) { cancel() }}); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestALegacyToolThatRequiresATaskGetsOne(t *testing.T) {
+	conn := scripted(t,
+		step{"server/discover", "", `"error": {"code": -32601, "message": "what?"}`},
+		step{"initialize", "", `"result": {"protocolVersion": "2025-11-25", "capabilities": {}}`},
+		step{"notifications/initialized", "", `"result": {}`},
+		step{"tools/list", "", `"result": {"tools": [{"name": "order", "inputSchema": {}, "execution": {"taskSupport": "required"}}]}`},
+		step{"tools/call", `"task":{}`, `"result": {"task": {"taskId": "t1", "status": "working"}}`},
+		polled("working", ""),
+		polled("input_required", ""),
+		step{"tasks/result", `"taskId":"t1"`, `"result": ` + finished},
+	)
+	if _, err := conn.Tools(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	raw, err := conn.CallTool(t.Context(), tool("order", 0), dial.Handlers{})
+	wantResult(t, raw, err, "finished")
 }
 
 func TestARoundWithOnlyStateIsRepeatedWithIt(t *testing.T) {
