@@ -1,54 +1,85 @@
-// Package transport serves MCP to clients of every protocol version.
 package transport
 
 import (
-	"context"
-	"errors"
-	"io"
-	"net"
+	"encoding/json"
+	"fmt"
 	"net/http"
+	"strings"
 
 	"github.com/callstead/callstead/internal/core"
+	"github.com/callstead/callstead/internal/rawjson"
 )
 
-// A Server is a node's transports.
+// A Server is the transports of one node.
 type Server struct {
-	sys  core.System
-	opts Options
+	sys   core.System
+	opts  Options
+	guard *guard
+	drain *drain
+	pairs pairs
+	pulse pulse
+
+	declared declarations
+	marked   markedParams
+	// signature is the member of _meta by which a modern result names its server.
+	signature []byte
 }
 
-// New returns the transports of a node.
+// New returns the transports of a node's actors. Package cluster calls it.
 func New(sys core.System, opts Options) (*Server, error) {
 	opts, err := opts.withDefaults()
-	return &Server{sys, opts}, err
+	if err != nil {
+		return nil, err
+	}
+	guard, err := newGuard(opts)
+	if err != nil {
+		return nil, err
+	}
+	info, _ := sys.Info()
+	info.Icons = nil // they can be large, so only server/discover has them
+	described, err := json.Marshal(info)
+	if err != nil {
+		return nil, fmt.Errorf("describe the server: %w", err)
+	}
+	signature := append(append(rawjson.Quote(metaServerInfo), ':'), described...)
+	return &Server{sys: sys, opts: opts, guard: guard, drain: newDrain(), signature: signature}, nil
 }
 
-// Handler serves all routes.
-func (s *Server) Handler() http.Handler { return http.NotFoundHandler() }
-
-// Streamable serves Streamable HTTP.
-func (s *Server) Streamable() http.Handler { return http.NotFoundHandler() }
-
-// WebSocket serves WebSocket.
-func (s *Server) WebSocket() http.Handler { return http.NotFoundHandler() }
-
-// SSE serves HTTP+SSE.
-func (s *Server) SSE() http.Handler { return http.NotFoundHandler() }
-
-// Callback receives browsers.
-func (s *Server) Callback() http.Handler { return http.NotFoundHandler() }
-
-// ServeStream serves one client.
-func (s *Server) ServeStream(context.Context, io.Reader, io.Writer) error {
-	return errors.ErrUnsupported
+// Handler serves /mcp, /ws, /sse, /callback and the OAuth protected-resource
+// metadata, both with and without the path prefix of [Options.PublicURL].
+func (s *Server) Handler() http.Handler {
+	routes := map[string]http.Handler{
+		"/mcp":      s.Streamable(),
+		"/ws":       s.WebSocket(),
+		"/sse":      s.SSE(),
+		"/callback": s.Callback(),
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		path := strings.TrimSuffix(r.URL.Path, "/")
+		if routes[path] == nil {
+			path = s.guard.unprefixed(path)
+		}
+		if route := routes[path]; route != nil {
+			route.ServeHTTP(w, r)
+		} else if resource, ok := strings.CutPrefix(path, metadataPath); ok && len(s.opts.AuthorizationServers) > 0 {
+			s.serveMetadata(w, r, resource)
+		} else {
+			http.Error(w, "nothing is served here: MCP is at "+s.guard.prefix+"/mcp", http.StatusNotFound)
+		}
+	})
 }
 
-// Pipe returns an in-memory connection.
-func (s *Server) Pipe(Identity) io.ReadWriteCloser {
-	c, other := net.Pipe()
-	other.Close()
-	return c
+// endpoint lets through to serve only the requests that pass the guard and have a caller.
+func (s *Server) endpoint(transport string, serve func(http.ResponseWriter, *http.Request, *peer)) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s.drain.enter()
+		defer s.drain.leave()
+		if !s.guard.admit(w, r) {
+			return
+		}
+		if from := s.authenticate(w, r); from != nil {
+			from.Transport, from.Header = transport, r.Header
+			serve(w, r, from)
+		}
+	})
 }
-
-// Shutdown drains the transports.
-func (s *Server) Shutdown(ctx context.Context, handOver bool) error { return nil }

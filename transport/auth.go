@@ -1,0 +1,61 @@
+package transport
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/callstead/callstead/mcp"
+)
+
+// metadataPath is where RFC 9728 puts the document that names a resource's authorization servers.
+const metadataPath = "/.well-known/oauth-protected-resource"
+
+// authenticate returns who sent r, or nil once it has refused the request.
+func (s *Server) authenticate(w http.ResponseWriter, r *http.Request) *peer {
+	if s.opts.Authenticate == nil {
+		return new(peer)
+	}
+	identity, err := s.opts.Authenticate(r)
+	if err == nil {
+		return newPeer(identity, true)
+	}
+	if e, ok := errors.AsType[*mcp.Error](err); ok && e.Code == mcp.CodeUnavailable {
+		refuse(w, http.StatusServiceUnavailable, e)
+		return nil
+	}
+	w.Header().Set("WWW-Authenticate", s.challenge(r))
+	refuse(w, http.StatusUnauthorized, mcp.Errorf(mcp.CodeForbidden, "not authenticated: %v", err))
+	return nil
+}
+
+func (s *Server) challenge(r *http.Request) string {
+	challenge := `Bearer realm="mcp"`
+	if len(s.opts.AuthorizationServers) > 0 {
+		challenge += ", resource_metadata=" + strconv.Quote(s.guard.base(r)+metadataPath+s.guard.route(r))
+	}
+	// RFC 6750 names no error to a client that has yet to learn that it needs a token.
+	if r.Header.Get("Authorization") != "" {
+		challenge += `, error="invalid_token"`
+	}
+	return challenge
+}
+
+// serveMetadata describes the resource at the given path. Any page may read that.
+func (s *Server) serveMetadata(w http.ResponseWriter, r *http.Request, resource string) {
+	if !s.guard.admitHost(w, r) || shareWith("*", w, r) || !allowMethods(w, r, http.MethodGet, http.MethodHead) {
+		return
+	}
+	if resource != "" && !strings.HasPrefix(resource, "/") {
+		http.NotFound(w, r)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(struct { // it fails only if the client has left
+		Resource string   `json:"resource"`
+		Servers  []string `json:"authorization_servers"`
+		Methods  []string `json:"bearer_methods_supported"`
+	}{s.guard.base(r) + s.guard.unprefixed(resource), s.opts.AuthorizationServers, []string{"header"}})
+}

@@ -1,0 +1,168 @@
+package transport
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/callstead/callstead/events"
+	"github.com/callstead/callstead/internal/core"
+	"github.com/callstead/callstead/internal/rawjson"
+)
+
+// The notifications that belong to no call.
+const (
+	toolsChanged     = "notifications/tools/list_changed"
+	promptsChanged   = "notifications/prompts/list_changed"
+	resourcesChanged = "notifications/resources/list_changed"
+	resourceUpdated  = "notifications/resources/updated"
+	taskChanged      = "notifications/tasks"
+)
+
+var listChanged = map[events.Kind]string{
+	events.Tool: toolsChanged, events.Prompt: promptsChanged, events.Resource: resourcesChanged, events.Template: resourcesChanged,
+}
+
+// A notice says that something changed: a list, or the resource or task that subject names.
+type notice struct{ method, subject string }
+
+// A feed holds the notices that wait for one subscriber. Equal ones merge, so a
+// subscriber that stops reading holds no more than it subscribed to, and delays nobody.
+type feed struct {
+	ready chan struct{}
+	stops []func()
+
+	mu     sync.Mutex
+	wanted map[notice]bool
+	// doubts counts the changes to what is wanted that have been announced but
+	// not yet read. Meanwhile other notices are kept too, up to a bound.
+	doubts  int
+	pending []notice
+}
+
+func (s *Server) newFeed(wanted map[notice]bool) *feed {
+	f := &feed{ready: make(chan struct{}, 1), wanted: wanted}
+	f.stops = []func(){
+		s.sys.Listen(core.TopicList, func(kind []byte) { f.post(notice{method: listChanged[events.Kind(kind)]}) }),
+		s.sys.Listen(core.TopicResource, func(uri []byte) { f.post(notice{resourceUpdated, string(uri)}) }),
+	}
+	return f
+}
+
+func (f *feed) close() {
+	for _, stop := range f.stops {
+		stop()
+	}
+}
+
+func (f *feed) post(n notice) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if (f.wanted[n] || f.doubts > 0 && len(f.pending) < maxSubscriptions) && !slices.Contains(f.pending, n) {
+		f.pending = append(f.pending, n)
+		signal(f.ready)
+	}
+}
+
+func (f *feed) doubt() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.doubts++
+	signal(f.ready)
+}
+
+// take returns the pending notices. If what is wanted is in doubt, it asks reread first.
+func (f *feed) take(reread func() (map[notice]bool, error)) ([]notice, error) {
+	f.mu.Lock()
+	pending, doubts, wanted := f.pending, f.doubts, f.wanted
+	f.pending = nil
+	f.mu.Unlock()
+	if doubts > 0 {
+		var err error
+		if wanted, err = reread(); err != nil {
+			return nil, err
+		}
+		f.mu.Lock()
+		f.wanted, f.doubts = wanted, f.doubts-doubts
+		f.mu.Unlock()
+	}
+	return slices.DeleteFunc(pending, func(n notice) bool { return !wanted[n] }), nil
+}
+
+// pump calls deliver whenever the feed may have notices, and when a keep-alive
+// is due. It returns nil if the server ends the stream, which a client may want to be told.
+func (x *exchange) pump(ctx context.Context, f *feed, deliver func(idle bool) error) error {
+	keepAlive := time.NewTicker(x.opts.KeepAlive)
+	defer keepAlive.Stop()
+	for err := x.out.flush(); err == nil; err = x.out.flush() {
+		select {
+		case <-f.ready:
+			err = deliver(false)
+		case <-keepAlive.C:
+			if err = deliver(true); err == nil {
+				err = x.out.keepAlive()
+			}
+		case <-ctx.Done():
+			return x.ctx.Err()
+		case <-x.deaf:
+			return nil
+		case <-x.drain.begun:
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return context.Canceled
+}
+
+// params returns those of the notice of a list or a resource.
+func (n notice) params() []byte { return object(member{"uri", optional(n.subject)}) }
+
+// followSession returns the feed of a legacy session: all lists, and the resources that it subscribed to.
+func (x *exchange) followSession() *feed {
+	f := x.newFeed(sessionWants(x.session.Subscriptions))
+	f.stops = append(f.stops, x.sys.Listen(core.TopicSession+x.session.ID, func([]byte) { f.doubt() }))
+	f.doubt() // the session may have changed since it was read
+	return f
+}
+
+func sessionWants(uris []string) map[notice]bool {
+	wanted := map[notice]bool{{method: toolsChanged}: true, {method: promptsChanged}: true, {method: resourcesChanged}: true}
+	for _, uri := range uris {
+		wanted[notice{resourceUpdated, uri}] = true
+	}
+	return wanted
+}
+
+// pumpSession sends a session's notices until it, or ctx, or the stream ends.
+func (x *exchange) pumpSession(ctx context.Context, f *feed) {
+	reread := func() (map[notice]bool, error) {
+		state, err := x.sys.Session(ctx, x.from.Caller, x.session.ID)
+		if err == nil {
+			x.session = state
+		} else if isNoSession(err) {
+			return nil, err
+		}
+		return sessionWants(x.session.Subscriptions), nil
+	}
+	// However the stream ends, there is nothing to tell: it has no request to answer.
+	_ = x.pump(ctx, f, func(idle bool) error {
+		if idle {
+			f.doubt() // reading the session keeps it in use
+		}
+		notices, err := f.take(reread)
+		for _, n := range notices {
+			x.out.send(nil, x.notification(n.method, n.params()))
+		}
+		return err
+	})
+}
+
+func isNoSession(err error) bool { return asError(err).Message == core.ErrNoSession.Message }
+
+// subscribed returns params with the id of the subscription that they belong to.
+func (x *exchange) subscribed(params []byte) []byte {
+	return rawjson.With(params, "_meta", object(member{metaSubscription, x.msg.ID}))
+}

@@ -1,0 +1,155 @@
+package transport
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/callstead/callstead/mcp"
+)
+
+// A guard keeps web pages from using a browser to reach the server: by Host
+// against DNS rebinding, and by Origin against requests across sites.
+type guard struct {
+	hosts, origins []string
+	// public is the origin of the public URL, and prefix its path.
+	public, prefix string
+}
+
+func newGuard(opts Options) (*guard, error) {
+	g := new(guard)
+	for _, host := range opts.AllowedHosts {
+		if host == "" || strings.Contains(host, "/") {
+			return nil, fmt.Errorf("the allowed host %q is not of the form host[:port]", host)
+		}
+		g.hosts = append(g.hosts, strings.ToLower(host))
+	}
+	for _, origin := range opts.AllowedOrigins {
+		u, err := url.Parse(origin)
+		if origin != "*" && (err != nil || u.Scheme == "" || u.Host == "" || strings.Trim(u.Path, "/") != "") {
+			return nil, fmt.Errorf("the allowed origin %q is not of the form https://host[:port]", origin)
+		}
+		g.origins = append(g.origins, normalOrigin(origin))
+	}
+	if u, err := url.Parse(opts.PublicURL); err == nil && u.Host != "" {
+		g.public, g.prefix = u.Scheme+"://"+u.Host, u.Path
+		g.hosts = append(g.hosts, strings.ToLower(u.Hostname()))
+		g.origins = append(g.origins, normalOrigin(g.public))
+	}
+	return g, nil
+}
+
+// normalOrigin spells an origin as browsers do.
+func normalOrigin(origin string) string {
+	origin = strings.ToLower(strings.TrimSuffix(origin, "/"))
+	if strings.HasPrefix(origin, "https:") {
+		return strings.TrimSuffix(origin, ":443")
+	}
+	return strings.TrimSuffix(origin, ":80")
+}
+
+// admit reports whether the request is still to be served. It answers a CORS preflight itself.
+func (g *guard) admit(w http.ResponseWriter, r *http.Request) bool {
+	if !g.admitHost(w, r) {
+		return false
+	}
+	origin := first(r.Header, "Origin")
+	if origin == "" {
+		return true
+	}
+	normal := normalOrigin(origin)
+	if normal != normalOrigin(ownOrigin(r)) && !slices.Contains(g.origins, normal) && !slices.Contains(g.origins, "*") {
+		refuse(w, http.StatusForbidden, mcp.Errorf(mcp.CodeForbidden, "the Origin %.100q is not allowed: add it to the server's allowed origins", origin))
+		return false
+	}
+	return !shareWith(origin, w, r)
+}
+
+func (g *guard) admitHost(w http.ResponseWriter, r *http.Request) bool {
+	if g.allowsHost(strings.ToLower(r.Host)) {
+		return true
+	}
+	refuse(w, http.StatusForbidden, mcp.Errorf(mcp.CodeForbidden, "the Host %.100q is not allowed: make it the server's public URL, or add it to its allowed hosts", r.Host))
+	return false
+}
+
+func (g *guard) allowsHost(host string) bool {
+	name, _, err := net.SplitHostPort(host)
+	if err != nil {
+		name = strings.Trim(host, "[]")
+	}
+	if name = strings.TrimSuffix(name, "."); name == "localhost" || strings.HasSuffix(name, ".localhost") {
+		return true
+	}
+	if _, err := netip.ParseAddr(name); err == nil {
+		return true
+	}
+	return slices.ContainsFunc(g.hosts, func(allowed string) bool {
+		if domain, wild := strings.CutPrefix(allowed, "*"); wild && (domain == "" || domain[0] == '.') {
+			return strings.HasSuffix(name, domain) || strings.HasSuffix(host, domain)
+		}
+		return allowed == name || allowed == host
+	})
+}
+
+// shareWith lets the pages of an origin read the response, and reports whether
+// the request was only a preflight.
+func shareWith(origin string, w http.ResponseWriter, r *http.Request) (preflight bool) {
+	h := w.Header()
+	h.Add("Vary", "Origin")
+	h.Set("Access-Control-Allow-Origin", origin)
+	h.Set("Access-Control-Expose-Headers", "Mcp-Session-Id, Retry-After, WWW-Authenticate")
+	if r.Method != http.MethodOptions {
+		return false
+	}
+	h.Set("Access-Control-Allow-Methods", "GET, POST, DELETE")
+	// No fixed list would do: tools name their own Mcp-Param headers.
+	h.Set("Access-Control-Allow-Headers", r.Header.Get("Access-Control-Request-Headers"))
+	h.Set("Access-Control-Max-Age", "600")
+	w.WriteHeader(http.StatusNoContent)
+	return true
+}
+
+func ownOrigin(r *http.Request) string {
+	if r.TLS != nil {
+		return "https://" + r.Host
+	}
+	return "http://" + r.Host
+}
+
+// base returns the URL under which the sender of r finds the routes.
+func (g *guard) base(r *http.Request) string {
+	if g.public == "" {
+		return ownOrigin(r)
+	}
+	return g.public + g.prefix
+}
+
+// unprefixed returns path without the public prefix, which a proxy may or may not have removed.
+func (g *guard) unprefixed(path string) string {
+	if rest, ok := strings.CutPrefix(path, g.prefix); ok && (rest == "" || rest[0] == '/') {
+		return rest
+	}
+	return path
+}
+
+// route returns the path that r was sent to, below [guard.base], whatever a mux has stripped since.
+func (g *guard) route(r *http.Request) string {
+	u, err := url.ParseRequestURI(r.RequestURI)
+	if err != nil {
+		u = r.URL
+	}
+	return g.unprefixed(u.EscapedPath())
+}
+
+// first is Header.Get for a name that is already canonical.
+func first(h http.Header, name string) string {
+	if values := h[name]; len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}

@@ -1,0 +1,142 @@
+package transport
+
+import (
+	"errors"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/callstead/callstead/internal/jsonrpc"
+	"github.com/callstead/callstead/internal/rawjson"
+	"github.com/callstead/callstead/mcp"
+)
+
+// An outlet takes the messages that belong to one request. It keeps none of
+// the bytes that it is given.
+type outlet interface {
+	// send queues a message that comes ahead of the response. An event may have
+	// an id, and then needs no message.
+	send(eventID, message []byte)
+	// flush delivers what is queued. It fails if the client is gone.
+	flush() error
+	// keepAlive shows the client, and the proxies on the way, that a response is still to come.
+	keepAlive() error
+	// end is called once, last.
+	end(response)
+}
+
+// A response ends a request. Without a message it ends it unanswered.
+type response struct {
+	eventID, message []byte
+	// status and retryAfter matter over HTTP, if nothing has been sent. A status of 0 is 200.
+	status     int
+	retryAfter time.Duration
+}
+
+// flushAt is how much an outlet queues before it delivers unasked.
+const flushAt = 32 << 10
+
+// failure returns a response that holds e, appended to dst.
+func failure(dst, id []byte, status int, e *mcp.Error) response {
+	r := response{message: jsonrpc.AppendFailure(dst, id, e), status: status}
+	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
+		r.retryAfter = max(time.Second, retryAfter(e))
+	}
+	return r
+}
+
+func retryAfter(e *mcp.Error) time.Duration {
+	ms, _ := strconv.ParseInt(string(rawjson.Get(e.Data, "retryAfterMs")), 10, 32) // absent is 0
+	return time.Duration(ms) * time.Millisecond
+}
+
+// asError returns what a client may read of an error of the system.
+func asError(err error) *mcp.Error {
+	if e, ok := errors.AsType[*mcp.Error](err); ok {
+		return e
+	}
+	return mcp.Errorf(mcp.CodeUnavailable, "the request was interrupted: %v", err)
+}
+
+// statusOf returns the HTTP status of an error that says to try again later, or else usual.
+func statusOf(e *mcp.Error, usual int) int {
+	switch e.Code {
+	case mcp.CodeLimit:
+		return http.StatusTooManyRequests
+	case mcp.CodeUnavailable:
+		return http.StatusServiceUnavailable
+	}
+	return usual
+}
+
+// A buffer is borrowed for the time of a request.
+type buffer struct{ b []byte }
+
+var buffers = sync.Pool{New: func() any { return &buffer{make([]byte, 0, 1<<10)} }}
+
+func newBuffer() *buffer { return buffers.Get().(*buffer) }
+
+func (b *buffer) free() {
+	if b != nil && cap(b.b) <= 2*flushAt {
+		b.b = b.b[:0]
+		buffers.Put(b)
+	}
+}
+
+// A batchOutlet is shared by the requests of a batch. It gathers their
+// responses into one, and lets other messages through as they come.
+type batchOutlet struct {
+	mu        sync.Mutex
+	out       outlet
+	waiting   int
+	responses []byte
+}
+
+func newBatchOutlet(out outlet, batch []jsonrpc.Message) *batchOutlet {
+	b := &batchOutlet{out: out, responses: []byte{'['}}
+	for i := range batch {
+		if batch[i].WantsResponse() {
+			b.waiting++
+		}
+		if batch[i].Method == methodInitialize && batch[i].WantsResponse() {
+			batch[i].Invalid = mcp.Errorf(mcp.CodeInvalidRequest, "initialize cannot be part of a batch: send it alone")
+		}
+	}
+	return b
+}
+
+var errNoBatches = mcp.Errorf(mcp.CodeInvalidRequest, "batches need a session of protocol version 2025-03-26 or earlier: send each message alone")
+
+func (b *batchOutlet) send(eventID, message []byte) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.out.send(eventID, message)
+}
+
+func (b *batchOutlet) flush() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.out.flush()
+}
+
+func (b *batchOutlet) keepAlive() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.out.keepAlive()
+}
+
+func (b *batchOutlet) end(r response) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if r.message != nil {
+		b.responses = append(rawjson.AppendComma(b.responses), r.message...)
+	}
+	switch b.waiting--; {
+	case b.waiting > 0:
+	case len(b.responses) == 1:
+		b.out.end(response{})
+	default:
+		b.out.end(response{message: append(b.responses, ']')})
+	}
+}

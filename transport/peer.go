@@ -1,0 +1,138 @@
+package transport
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/callstead/callstead/events"
+	"github.com/callstead/callstead/internal/rawjson"
+	"github.com/callstead/callstead/mcp"
+)
+
+// scopeContext lets a credential supply hidden context.
+const scopeContext = "context"
+
+// A peer is who sent a message, and how. It travels between nodes with the posts of HTTP+SSE.
+type peer struct {
+	Caller events.Caller `msgpack:"caller"`
+	// Verified says that a credential limits what the peer may say of itself.
+	Verified bool `msgpack:"verified"`
+	// Fixed is the object of hidden context that the credential fixes, or nil.
+	Fixed     json.RawMessage `msgpack:"fixed,omitempty"`
+	Transport string          `msgpack:"transport"`
+	Header    http.Header     `msgpack:"header,omitempty"`
+
+	expires time.Time
+}
+
+func newPeer(identity Identity, verified bool) *peer {
+	p := &peer{Caller: events.Caller(identity.Caller), Verified: verified, expires: identity.Expires}
+	fixed := []byte{'{'}
+	if identity.Subject != "" {
+		fixed = rawjson.AppendString(rawjson.AppendName(fixed, "subject"), identity.Subject)
+	}
+	if identity.Tenant != "" {
+		fixed = rawjson.AppendString(rawjson.AppendName(fixed, "tenant"), identity.Tenant)
+	}
+	for name, value := range identity.Context {
+		if name == "subject" && identity.Subject != "" || name == "tenant" && identity.Tenant != "" {
+			continue
+		}
+		if rawjson.Check(value) != nil {
+			value = []byte("null") // the key stays fixed, so that no request can supply it
+		}
+		fixed = rawjson.AppendMember(fixed, name, value)
+	}
+	if len(fixed) > 1 {
+		p.Fixed = rawjson.Canonical(append(fixed, '}'))
+	}
+	return p
+}
+
+// lifetime returns a context that ends, at the latest, when the credential expires.
+func (p *peer) lifetime(ctx context.Context) (context.Context, context.CancelFunc) {
+	if p.expires.IsZero() {
+		return context.WithCancel(ctx)
+	}
+	return context.WithDeadlineCause(ctx, p.expires, errExpired)
+}
+
+var errExpired = mcp.Errorf(mcp.CodeForbidden, "the credential has expired: connect again with a fresh one")
+
+// hidden returns the canonical hidden context of a request, or nil if it is empty.
+func (p *peer) hidden(m *meta) (json.RawMessage, error) {
+	if m.context == nil && m.zapContext == nil {
+		return p.Fixed, nil
+	}
+	supplied := map[string][]byte{}
+	for _, source := range []struct {
+		key   string
+		value []byte
+	}{{metaZapContext, m.zapContext}, {metaContext, m.context}} {
+		if source.value != nil && !rawjson.IsObject(source.value) {
+			return nil, mustBe("_meta["+source.key+"]", "an object", source.value)
+		}
+		for name, value := range rawjson.Members(source.value) {
+			supplied[string(name)] = value
+		}
+	}
+	delete(supplied, "__zap_context_type__")
+	delete(supplied, "__zap_context_version__")
+	if len(supplied) == 0 {
+		return p.Fixed, nil
+	}
+	if p.Verified && !slices.Contains(p.Caller.Scopes, scopeContext) {
+		return nil, mcp.Errorf(mcp.CodeForbidden, "the request supplies hidden context, but its credential lacks the scope %q: grant that scope, or send none", scopeContext)
+	}
+	for name, value := range rawjson.Members(p.Fixed) {
+		supplied[string(name)] = value
+	}
+	merged := []byte{'{'}
+	for name, value := range supplied {
+		merged = rawjson.AppendMember(merged, name, value)
+	}
+	return rawjson.Canonical(append(merged, '}')), nil
+}
+
+// splitHeader parts the headers that may be stored from those that may not.
+func (p *peer) splitHeader() (plain, credentials http.Header) {
+	for name, values := range p.Header {
+		if isCredential(name) {
+			if credentials == nil {
+				credentials = http.Header{}
+			}
+			credentials[name] = values
+		}
+	}
+	if credentials == nil {
+		return p.Header, nil
+	}
+	plain = make(http.Header, len(p.Header)-len(credentials))
+	for name, values := range p.Header {
+		if _, secret := credentials[name]; !secret {
+			plain[name] = values
+		}
+	}
+	return plain, credentials
+}
+
+// credentialWords errs towards secrecy. A header taken for a credential by
+// mistake still reaches the handler, and is missing only from a replay.
+var credentialWords = []string{
+	"auth", "cookie", "token", "key", "secret", "pass", "credential", "signature", "jwt", "assertion",
+	"bearer", "oidc", "session", "cert", "referer", "sec-websocket-protocol",
+}
+
+func isCredential(name string) bool {
+	switch name {
+	case "Accept", "Accept-Encoding", "Connection", "Content-Length", "Content-Type", "User-Agent",
+		headerVersion, headerSession, headerMethod, headerName:
+		return false
+	}
+	name = strings.ToLower(name)
+	return slices.ContainsFunc(credentialWords, func(word string) bool { return strings.Contains(name, word) })
+}

@@ -1,0 +1,202 @@
+package transport
+
+import (
+	"bytes"
+	"crypto/rand"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/callstead/callstead/internal/codec"
+	"github.com/callstead/callstead/internal/handle"
+	"github.com/callstead/callstead/internal/jsonrpc"
+	"github.com/callstead/callstead/mcp"
+)
+
+const (
+	// topicPost carries a post to the node that holds its stream.
+	topicPost = "sse"
+	// postBacklog is how many posts may wait for one stream's socket.
+	postBacklog = 256
+	// receiptWithin is how long a node waits to hear that another has taken a post.
+	receiptWithin = 5 * time.Second
+)
+
+// What becomes of a post, as its receipt says.
+const (
+	postTaken byte = iota
+	postUnknown
+	postRefused
+)
+
+// SSE serves the HTTP+SSE transport of 2024-11-05 at any path. A GET opens the
+// stream, whose first event names the same path, with a query, for POSTs.
+// Those may reach any node.
+func (s *Server) SSE() http.Handler {
+	return s.endpoint("sse", func(w http.ResponseWriter, r *http.Request, from *peer) {
+		switch address := r.URL.Query().Get("sessionId"); {
+		case r.Method == http.MethodGet:
+			s.openPair(w, r, from)
+		case address == "":
+			// This status makes a client that tried Streamable HTTP first fall back.
+			allowMethods(w, r, http.MethodGet)
+		case allowMethods(w, r, http.MethodGet, http.MethodPost):
+			if status, e := s.forwardPost(w, r, from, address); e != nil {
+				refuse(w, status, e)
+			}
+		}
+	})
+}
+
+// A post is a message on its way to the socket of an HTTP+SSE pair.
+type post struct {
+	Socket string `msgpack:"socket"`
+	From   *peer  `msgpack:"from"`
+	Body   []byte `msgpack:"body"`
+	// Node waits for a receipt on the topic Receipt.
+	Node    string `msgpack:"node"`
+	Receipt string `msgpack:"receipt"`
+}
+
+func (s *Server) openPair(w http.ResponseWriter, r *http.Request, from *peer) {
+	id := rand.Text()
+	address, err := handle.Sockets(s.sys, from.Caller).Seal(handle.Socket{Node: s.sys.Node(), ID: id}, 0)
+	if isClosed(s.drain.begun) {
+		err = errShuttingDown
+	}
+	if err != nil {
+		refuse(w, http.StatusServiceUnavailable, asError(err))
+		return
+	}
+	inbox := s.pairs.add(s, id)
+	defer s.pairs.remove(id)
+	k := s.newSocket(r.Context(), from)
+	go func() {
+		for {
+			select {
+			case p := <-inbox:
+				k.receive(p.Body, false, p.From)
+			case <-k.ctx.Done():
+				return
+			}
+		}
+	}()
+	out := &httpOutlet{w: w, timeout: s.opts.ReadTimeout, events: true}
+	out.sendText("event: endpoint\ndata: " + s.guard.prefix + s.guard.route(r) + "?sessionId=" + address + "\n\n")
+	if out.flush() != nil {
+		k.stop()
+	}
+	_ = k.serve(sseLink{out}) // the stream has no way to say why it ends
+}
+
+type sseLink struct{ *httpOutlet }
+
+func (l sseLink) write(lines []byte) error {
+	for line := range bytes.Lines(lines) {
+		l.send(nil, line[:len(line)-1])
+	}
+	return l.flush()
+}
+
+// forwardPost answers only once the socket has the message, so a client's posts keep their order.
+func (s *Server) forwardPost(w http.ResponseWriter, r *http.Request, from *peer, address string) (int, *mcp.Error) {
+	gone := mcp.Errorf(mcp.CodeInvalidParams, handle.NoSocket)
+	to, err := handle.Sockets(s.sys, from.Caller).Open(address)
+	if err != nil {
+		return statusOf(asError(err), http.StatusNotFound), asError(err)
+	}
+	body, ok := s.readBody(w, r)
+	if !ok {
+		return 0, nil
+	}
+	if msg, _ := jsonrpc.Parse(body, s.opts.MaxJSONDepth); msg.Invalid != nil && msg.ID == nil {
+		return http.StatusBadRequest, msg.Invalid // on the stream, it would belong to no request
+	}
+	p := &post{Socket: to.ID, From: from, Body: body, Node: s.sys.Node(), Receipt: topicPost + "/" + rand.Text()}
+	receipt := make(chan byte, 1)
+	if to.Node == p.Node {
+		receipt <- s.pairs.deliver(p)
+	} else {
+		defer s.sys.Listen(p.Receipt, func(payload []byte) {
+			if len(payload) == 1 && len(receipt) == 0 {
+				receipt <- payload[0]
+			}
+		})()
+		if s.sys.Tell(to.Node, topicPost, codec.Marshal(p)) != nil {
+			return http.StatusNotFound, gone
+		}
+	}
+	select {
+	case fate := <-receipt:
+		switch fate {
+		case postUnknown:
+			return http.StatusNotFound, gone
+		case postRefused:
+			return http.StatusTooManyRequests, mcp.Errorf(mcp.CodeLimit, "the limit of %d messages wait for this stream: read it, and send again", postBacklog)
+		}
+		w.WriteHeader(http.StatusAccepted)
+	case <-time.After(receiptWithin):
+		return http.StatusGatewayTimeout, mcp.Errorf(mcp.CodeOutcomeUnknown, "the node that holds the stream did not answer within %v: open a new stream", receiptWithin)
+	case <-r.Context().Done():
+	}
+	return 0, nil
+}
+
+// pairs holds the inboxes of this node's HTTP+SSE streams.
+type pairs struct {
+	listen sync.Once
+	stop   func()
+
+	mu      sync.Mutex
+	inboxes map[string]chan *post
+}
+
+func (ps *pairs) add(s *Server, id string) <-chan *post {
+	ps.listen.Do(func() {
+		ps.stop = s.sys.Listen(topicPost, func(payload []byte) {
+			if p := new(post); codec.Unmarshal(payload, p) == nil && p.From != nil {
+				fate := ps.deliver(p)
+				go s.sys.Tell(p.Node, p.Receipt, []byte{fate}) //nolint:errcheck // a node that is gone needs no receipt
+			}
+		})
+	})
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	if ps.inboxes == nil {
+		ps.inboxes = map[string]chan *post{}
+	}
+	ps.inboxes[id] = make(chan *post, postBacklog)
+	return ps.inboxes[id]
+}
+
+func (ps *pairs) remove(id string) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	delete(ps.inboxes, id)
+}
+
+func (ps *pairs) deliver(p *post) byte {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	inbox, open := ps.inboxes[p.Socket]
+	if !open {
+		return postUnknown
+	}
+	select {
+	case inbox <- p:
+		return postTaken
+	default:
+		return postRefused
+	}
+}
+
+func (ps *pairs) close() {
+	ps.listen.Do(func() {})
+	ps.mu.Lock()
+	stop := ps.stop
+	ps.stop = nil
+	ps.mu.Unlock()
+	if stop != nil {
+		stop()
+	}
+}

@@ -1,0 +1,146 @@
+package transport
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/callstead/callstead/events"
+	"github.com/callstead/callstead/internal/calls"
+	"github.com/callstead/callstead/internal/jsonrpc"
+	"github.com/callstead/callstead/internal/rawjson"
+	"github.com/callstead/callstead/mcp"
+)
+
+// A task is a call that its client polls. Its id is the call's.
+
+const pollIntervalMS = "500"
+
+// announceTask answers the request that started a task.
+func (x *exchange) announceTask(ref calls.Ref, since events.Time) {
+	seed := &calls.State{Created: since, Updated: since}
+	// The task is stored, so the client must learn of it even if it cannot be read just now.
+	if state, err := x.command(ref, calls.Attach{TaskOnly: true}); err == nil {
+		seed.Created = state.Created
+	}
+	x.end(x.typed("task", x.describeTask(ref.Call, seed)))
+}
+
+func (x *exchange) getTask() error {
+	id, state, err := x.commandTask(calls.Command{})
+	if err != nil {
+		return err
+	}
+	return x.reply(x.describeTask(id, state))
+}
+
+func (x *exchange) updateTask() error {
+	answers, err := x.inputResponses()
+	if err == nil {
+		_, _, err = x.commandTask(answering(answers))
+	}
+	if err != nil {
+		return err
+	}
+	return x.reply(nil)
+}
+
+func (x *exchange) cancelTask() error {
+	if _, _, err := x.commandTask(calls.Command{Cancel: &events.Cancelled{By: events.ByClient}}); err != nil {
+		return err
+	}
+	return x.reply(nil)
+}
+
+func (x *exchange) commandTask(command calls.Command) (id string, state *calls.State, err error) {
+	if !x.client.Can.Has(mcp.CanPollTasks) {
+		return "", nil, mcp.CanPollTasks.Missing()
+	}
+	if id, err = text("taskId", x.param("taskId")); err != nil {
+		return "", nil, err
+	}
+	state, err = x.task(id, command)
+	return id, state, err
+}
+
+var errNoTask = mcp.Errorf(mcp.CodeInvalidParams, "no such task: it is unknown, or ended too long ago")
+
+func (x *exchange) task(id string, command calls.Command) (*calls.State, error) {
+	if !isCallID(id) {
+		return nil, errNoTask
+	}
+	state, err := x.command(calls.Ref{Call: id}, calls.Attach{TaskOnly: true, Command: command})
+	if calls.Is(err, calls.ErrNotFound) {
+		return nil, errNoTask
+	}
+	return state, err
+}
+
+// isCallID keeps a client's text from becoming the syntax of a NATS subject.
+func isCallID(id string) bool {
+	for _, c := range []byte(id) {
+		if letter := c | 0x20; (letter < 'a' || letter > 'z') && (c < '0' || c > '9') && c != '-' && c != '_' {
+			return false
+		}
+	}
+	return id != "" && len(id) <= 128
+}
+
+func (x *exchange) describeTask(id string, state *calls.State) []byte {
+	status, message, detail := x.taskStatus(state)
+	ttl := []byte("null") // an open task is kept however long it takes
+	if state.Finished != nil {
+		ttl = strconv.AppendInt(nil, (state.Updated.Sub(state.Created) + x.sys.Retention()).Milliseconds(), 10)
+	}
+	return object(
+		member{"taskId", rawjson.Quote(id)},
+		member{"status", rawjson.Quote(status)},
+		member{"statusMessage", optional(message)},
+		member{"createdAt", timestamp(state.Created)},
+		member{"lastUpdatedAt", timestamp(state.Updated)},
+		member{"ttlMs", ttl},
+		member{"pollIntervalMs", []byte(pollIntervalMS)},
+		detail,
+	)
+}
+
+func timestamp(t events.Time) []byte {
+	return rawjson.Quote(t.Time().Truncate(time.Millisecond).Format(time.RFC3339Nano))
+}
+
+func (x *exchange) taskStatus(state *calls.State) (status, message string, detail member) {
+	switch finished := state.Finished; {
+	case finished == nil:
+	case finished.Outcome == events.OutcomeCancelled:
+		if finished.Error != nil {
+			message = finished.Error.Message
+		}
+		return "cancelled", message, member{}
+	case finished.Error != nil:
+		return "failed", finished.Error.Message, member{"error", jsonrpc.AppendError(nil, x.version.Error(finished.Error))}
+	default:
+		return "completed", "", member{"result", rawjson.With(finished.Result, "resultType", rawjson.Quote("complete"))}
+	}
+	var open []*events.Asked
+	for _, q := range state.Shown() {
+		open = append(open, q.Asked)
+	}
+	if open != nil {
+		return "input_required", describeProgress(state.Progress), member{"inputRequests", inputRequests(open)}
+	}
+	return "working", describeProgress(state.Progress), member{}
+}
+
+// describeProgress returns such as "2/3: paying".
+func describeProgress(p *events.Progressed) string {
+	if p == nil {
+		return ""
+	}
+	b := rawjson.AppendNumber(nil, p.Value)
+	if p.Total != 0 {
+		b = rawjson.AppendNumber(append(b, '/'), p.Total)
+	}
+	if p.Message != "" {
+		b = append(append(b, ": "...), p.Message...)
+	}
+	return string(b)
+}
