@@ -47,13 +47,16 @@ func (s *server) knownHost(hostPort string) bool {
 	if err != nil {
 		host = strings.Trim(hostPort, "[]")
 	}
-	if _, err := netip.ParseAddr(host); err == nil || host == "localhost" {
+	host = strings.TrimSuffix(host, ".")
+	if _, err := netip.ParseAddr(host); err == nil || strings.HasSuffix("."+host, ".localhost") {
 		return true
 	}
 	return slices.ContainsFunc(s.AllowedHosts, func(allowed string) bool {
 		allowed = strings.ToLower(allowed)
-		suffix, wild := strings.CutPrefix(allowed, "*")
-		return allowed == host || allowed == hostPort || wild && strings.HasSuffix(host, suffix)
+		if domain, wild := strings.CutPrefix(allowed, "*."); wild {
+			return strings.HasSuffix(host, "."+domain) || strings.HasSuffix(hostPort, "."+domain)
+		}
+		return allowed == "*" || allowed == host || allowed == hostPort
 	})
 }
 
