@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/callstead/callstead/events"
 	"github.com/callstead/callstead/internal/calls"
@@ -75,8 +74,6 @@ type List struct {
 const (
 	defaultLimit = 50
 	maxLimit     = 100_000
-	// historyDisorder allows for nodes that write their batches late, or whose clocks differ.
-	historyDisorder = time.Minute
 )
 
 type filter struct {
@@ -148,11 +145,14 @@ func (s *server) list(r *http.Request) (*List, error) {
 				list.Calls = append(list.Calls, call)
 			}
 		}
-		slices.SortFunc(list.Calls, func(a, b Call) int { return cmp.Or(cmp.Compare(b.Started, a.Started), cmp.Compare(a.ID, b.ID)) })
 	}
 	if !onlyOpen {
 		s.addFinished(r.Context(), list, f)
 	}
+	// History is only nearly in order: nodes write it in batches, and an erasure rewrites some.
+	slices.SortFunc(list.Calls, func(a, b Call) int {
+		return cmp.Or(cmp.Compare(cmp.Or(b.Ended, math.MaxInt64), cmp.Or(a.Ended, math.MaxInt64)), cmp.Compare(b.Started, a.Started), cmp.Compare(a.ID, b.ID))
+	})
 	if len(list.Calls) > f.limit {
 		list.Calls, list.More = list.Calls[:f.limit], true
 	}
@@ -178,8 +178,6 @@ func (s *server) addFinished(ctx context.Context, list *List, f filter) {
 		switch {
 		case err != nil:
 			list.Problem = "some of the history cannot be read: " + err.Error()
-		case call.Ended.Add(historyDisorder) < f.since:
-			return
 		case f.matches(call) && !listed[call.ID]:
 			list.Calls, listed[call.ID] = append(list.Calls, call), true
 		}

@@ -38,7 +38,7 @@ func parseKeys(data []byte) (keys, error) {
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		before := data[:max(syntax.Offset-1, 0)]
 		line := before[bytes.LastIndexByte(before, '\n')+1:]
-		return nil, fmt.Errorf("it is not JSON at line %d, column %d: write %s",
+		return nil, fmt.Errorf("it is not JSON at line %d, column %d: write %s, with no comments and no comma after a last item",
 			bytes.Count(before, []byte("\n"))+1, utf8.RuneCount(line)+1, keyFileForm)
 	}
 	if err != nil || entries == nil {
