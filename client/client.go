@@ -51,8 +51,9 @@ func Call[Out any](ctx context.Context, session *mcp.ClientSession, tool string,
 }
 
 // Result decodes a tool's structured content or, if it has none, its text as
-// JSON. If Out is string, it returns the text as it is. A result that the tool
-// marked as an error gives a [*ToolError].
+// JSON. A list or a number, which travels as {"result": …}, is unwrapped. If
+// Out is string, it returns the text as it is. A result that the tool marked
+// as an error gives a [*ToolError].
 func Result[Out any](result *mcp.CallToolResult) (Out, error) {
 	var out Out
 	switch {
@@ -71,6 +72,10 @@ func Result[Out any](result *mcp.CallToolResult) (Out, error) {
 	}
 	if err == nil {
 		err = json.Unmarshal(data, &out)
+	}
+	var wrapper map[string]json.RawMessage
+	if err != nil && json.Unmarshal(data, &wrapper) == nil && len(wrapper) == 1 && wrapper["result"] != nil {
+		err = json.Unmarshal(wrapper["result"], &out)
 	}
 	if err != nil {
 		return out, fmt.Errorf("the tool's result %.80q is not a %T: %w", data, out, err)

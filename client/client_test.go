@@ -46,6 +46,9 @@ func TestAResultIsTextOrJSONOrAnError(t *testing.T) {
 	if got, err := client.Call[big](t.Context(), session, "mirror", big{1<<53 + 1}, nil); got.N != 1<<53+1 {
 		t.Errorf("got %v, %v", got, err)
 	}
+	if got, err := client.Result[[]int](&mcp.CallToolResult{StructuredContent: map[string]any{"result": []int{7}}}); len(got) != 1 || got[0] != 7 {
+		t.Errorf("got %v, %v", got, err)
+	}
 	two := map[string]int{"n": 2}
 	if got, err := client.Call[string](t.Context(), session, "count", two, nil); got != "counted 2" {
 		t.Errorf("got %q, %v", got, err)
