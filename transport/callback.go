@@ -39,7 +39,7 @@ func (s *Server) Callback() http.Handler {
 func (s *Server) admitBrowser(r *http.Request) int {
 	state := r.URL.Query().Get("state")
 	id, _, _ := strings.Cut(state, ".")
-	if !isCallID(id) || len(r.URL.RawQuery) > maxCallbackQuery {
+	if !calls.ValidID(id) || len(r.URL.RawQuery) > maxCallbackQuery {
 		return http.StatusNotFound
 	}
 	ref, attach := calls.Ref{Call: id}, calls.Attach{Role: calls.Once, AnyCaller: true}

@@ -42,6 +42,8 @@ type channel struct {
 	alone bool
 	// mirror holds the headers that must repeat parts of a modern request, if any must.
 	mirror http.Header
+	// onSocket says that the request's session, if it has one, ends with the connection.
+	onSocket bool
 	// deaf is closed when nothing more will come from the client.
 	deaf <-chan struct{}
 	// keep, if set, is told of a session that the request opens or changes.

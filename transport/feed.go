@@ -32,6 +32,8 @@ type notice struct{ method, subject string }
 type feed struct {
 	ready chan struct{}
 	stops []func()
+	// hidden reports whether a notice is about something that the subscriber may not see.
+	hidden func(notice) bool
 
 	mu     sync.Mutex
 	wanted map[notice]bool
@@ -41,11 +43,14 @@ type feed struct {
 	pending []notice
 }
 
-func (s *Server) newFeed(wanted map[notice]bool) *feed {
+func (x *exchange) newFeed(wanted map[notice]bool) *feed {
 	f := &feed{ready: make(chan struct{}, 1), wanted: wanted}
+	f.hidden = func(n notice) bool {
+		return n.method == resourceUpdated && x.sys.Catalog().Resource(x.from.Caller, n.subject) == nil
+	}
 	f.stops = []func(){
-		s.sys.Listen(core.TopicList, func(kind []byte) { f.post(notice{method: listChanged[events.Kind(kind)]}) }),
-		s.sys.Listen(core.TopicResource, func(uri []byte) { f.post(notice{resourceUpdated, string(uri)}) }),
+		x.sys.Listen(core.TopicList, func(kind []byte) { f.post(notice{method: listChanged[events.Kind(kind)]}) }),
+		x.sys.Listen(core.TopicResource, func(uri []byte) { f.post(notice{resourceUpdated, string(uri)}) }),
 	}
 	return f
 }
@@ -87,7 +92,7 @@ func (f *feed) take(reread func() (map[notice]bool, error)) ([]notice, error) {
 		f.wanted, f.doubts = wanted, f.doubts-doubts
 		f.mu.Unlock()
 	}
-	return slices.DeleteFunc(pending, func(n notice) bool { return !wanted[n] }), nil
+	return slices.DeleteFunc(pending, func(n notice) bool { return !wanted[n] || f.hidden(n) }), nil
 }
 
 // pump calls deliver whenever the feed may have notices, and when a keep-alive

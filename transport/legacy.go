@@ -217,8 +217,8 @@ func (d *dialogue) fail(err error) {
 // parting takes a dropped HTTP stream for a fault of the network, as the
 // specification asks. A socket that is closed is a session that is over.
 func (d *dialogue) parting() calls.Parting {
-	if d.mirror != nil {
-		return calls.MayReturn
+	if d.onSocket {
+		return calls.Dropped
 	}
-	return calls.Dropped
+	return calls.MayReturn
 }

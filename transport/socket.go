@@ -179,7 +179,7 @@ func (k *socket) receive(data []byte, cut bool, from *peer) {
 
 func (k *socket) handle(msg jsonrpc.Message, from *peer, out outlet) {
 	x := k.newExchange(k.ctx, from, msg, out)
-	x.deaf = k.deaf
+	x.channel = channel{onSocket: true, deaf: k.deaf}
 	if k.session != nil && !x.namesModern() {
 		x.join(k.session)
 	}

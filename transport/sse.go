@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/callstead/callstead/internal/codec"
@@ -16,17 +17,20 @@ import (
 const (
 	// topicPost carries a post to the node that holds its stream.
 	topicPost = "sse"
-	// postBacklog is how many posts may wait for one stream's socket.
+	// postBacklog is how many posts may wait for one stream's socket. So may
+	// about as many bytes as one message can have.
 	postBacklog = 256
 	// receiptWithin is how long a node waits to hear that another has taken a post.
 	receiptWithin = 5 * time.Second
 )
 
-// What becomes of a post, as its receipt says.
+// A fate is what becomes of a post, as its receipt says.
+type fate string
+
 const (
-	postTaken byte = iota
-	postUnknown
-	postRefused
+	postTaken   fate = "taken"
+	postUnknown fate = "unknown"
+	postRefused fate = "refused"
 )
 
 // SSE serves the HTTP+SSE transport of 2024-11-05 at any path. A GET opens the
@@ -74,7 +78,8 @@ func (s *Server) openPair(w http.ResponseWriter, r *http.Request, from *peer) {
 	go func() {
 		for {
 			select {
-			case p := <-inbox:
+			case p := <-inbox.posts:
+				inbox.room.Add(int64(len(p.Body)))
 				k.receive(p.Body, false, p.From)
 			case <-k.ctx.Done():
 				return
@@ -113,13 +118,14 @@ func (s *Server) forwardPost(w http.ResponseWriter, r *http.Request, from *peer,
 		return http.StatusBadRequest, msg.Invalid // on the stream, it would belong to no request
 	}
 	p := &post{Socket: to.ID, From: from, Body: body, Node: s.sys.Node(), Receipt: topicPost + "/" + rand.Text()}
-	receipt := make(chan byte, 1)
+	receipt := make(chan fate, 1)
 	if to.Node == p.Node {
 		receipt <- s.pairs.deliver(p)
 	} else {
 		defer s.sys.Listen(p.Receipt, func(payload []byte) {
-			if len(payload) == 1 && len(receipt) == 0 {
-				receipt <- payload[0]
+			select {
+			case receipt <- fate(payload):
+			default:
 			}
 		})()
 		if s.sys.Tell(to.Node, topicPost, codec.Marshal(p)) != nil {
@@ -127,12 +133,12 @@ func (s *Server) forwardPost(w http.ResponseWriter, r *http.Request, from *peer,
 		}
 	}
 	select {
-	case fate := <-receipt:
-		switch fate {
+	case got := <-receipt:
+		switch got {
 		case postUnknown:
 			return http.StatusNotFound, gone
 		case postRefused:
-			return http.StatusTooManyRequests, mcp.Errorf(mcp.CodeLimit, "the limit of %d messages wait for this stream: read it, and send again", postBacklog)
+			return http.StatusTooManyRequests, mcp.Errorf(mcp.CodeLimit, "messages wait for this stream up to the limit of %d, or of %d bytes: read it, and send again", postBacklog, s.opts.MaxMessageBytes)
 		}
 		w.WriteHeader(http.StatusAccepted)
 	case <-time.After(receiptWithin):
@@ -148,25 +154,31 @@ type pairs struct {
 	stop   func()
 
 	mu      sync.Mutex
-	inboxes map[string]chan *post
+	inboxes map[string]*inbox
 }
 
-func (ps *pairs) add(s *Server, id string) <-chan *post {
+type inbox struct {
+	posts chan *post
+	room  atomic.Int64
+}
+
+func (ps *pairs) add(s *Server, id string) *inbox {
 	ps.listen.Do(func() {
 		ps.stop = s.sys.Listen(topicPost, func(payload []byte) {
 			if p := new(post); codec.Unmarshal(payload, p) == nil && p.From != nil {
-				fate := ps.deliver(p)
-				go s.sys.Tell(p.Node, p.Receipt, []byte{fate}) //nolint:errcheck // a node that is gone needs no receipt
+				go s.sys.Tell(p.Node, p.Receipt, []byte(ps.deliver(p))) //nolint:errcheck // a node that is gone needs no receipt
 			}
 		})
 	})
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	if ps.inboxes == nil {
-		ps.inboxes = map[string]chan *post{}
+		ps.inboxes = map[string]*inbox{}
 	}
-	ps.inboxes[id] = make(chan *post, postBacklog)
-	return ps.inboxes[id]
+	in := &inbox{posts: make(chan *post, postBacklog)}
+	in.room.Store(s.opts.MaxMessageBytes)
+	ps.inboxes[id] = in
+	return in
 }
 
 func (ps *pairs) remove(id string) {
@@ -175,18 +187,18 @@ func (ps *pairs) remove(id string) {
 	delete(ps.inboxes, id)
 }
 
-func (ps *pairs) deliver(p *post) byte {
+func (ps *pairs) deliver(p *post) fate {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	inbox, open := ps.inboxes[p.Socket]
-	if !open {
+	switch in := ps.inboxes[p.Socket]; {
+	case in == nil:
 		return postUnknown
-	}
-	select {
-	case inbox <- p:
-		return postTaken
-	default:
+	case len(in.posts) == cap(in.posts) || in.room.Load() <= 0:
 		return postRefused
+	default:
+		in.room.Add(-int64(len(p.Body)))
+		in.posts <- p
+		return postTaken
 	}
 }
 

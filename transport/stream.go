@@ -20,17 +20,19 @@ import (
 func (s *Server) ServeStream(ctx context.Context, r io.Reader, w io.Writer) error {
 	s.drain.enter()
 	k := s.newSocket(ctx, &peer{Transport: "stdio"})
-	served, readErr := make(chan error, 1), make(chan error, 1)
+	var err error
+	served, readErr := make(chan struct{}), make(chan error, 1)
 	go func() {
 		readErr <- k.readLines(r)
 		k.endInput()
 	}()
 	go func() {
 		defer s.drain.leave()
-		served <- k.serve(lineLink{w})
+		defer close(served)
+		err = k.serve(lineLink{w})
 	}()
 	select {
-	case err := <-served:
+	case <-served:
 		if err == nil && len(readErr) > 0 {
 			err = <-readErr
 		}

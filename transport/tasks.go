@@ -65,7 +65,7 @@ func (x *exchange) commandTask(command calls.Command) (id string, state *calls.S
 var errNoTask = mcp.Errorf(mcp.CodeInvalidParams, "no such task: it is unknown, or ended too long ago")
 
 func (x *exchange) task(id string, command calls.Command) (*calls.State, error) {
-	if !isCallID(id) {
+	if !calls.ValidID(id) {
 		return nil, errNoTask
 	}
 	state, err := x.command(calls.Ref{Call: id}, calls.Attach{TaskOnly: true, Command: command})
@@ -73,16 +73,6 @@ func (x *exchange) task(id string, command calls.Command) (*calls.State, error) 
 		return nil, errNoTask
 	}
 	return state, err
-}
-
-// isCallID keeps a client's text from becoming the syntax of a NATS subject.
-func isCallID(id string) bool {
-	for _, c := range []byte(id) {
-		if letter := c | 0x20; (letter < 'a' || letter > 'z') && (c < '0' || c > '9') && c != '-' && c != '_' {
-			return false
-		}
-	}
-	return id != "" && len(id) <= 128
 }
 
 func (x *exchange) describeTask(id string, state *calls.State) []byte {
