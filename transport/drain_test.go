@@ -1,0 +1,93 @@
+package transport_test
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"testing"
+
+	"github.com/callstead/callstead/mcp"
+	"github.com/callstead/callstead/transport"
+)
+
+func (n node) drain(ctx context.Context, handOver bool) <-chan error {
+	done := make(chan error, 1)
+	go func() { done <- n.Transports().Shutdown(ctx, handOver) }()
+	return done
+}
+
+func TestADrainedNodeSendsItsClientsElsewhere(t *testing.T) {
+	f := newFleet(t, 2, transport.Options{})
+	leaving, staying := &fleet{nodes: f.nodes[:1]}, &fleet{nodes: f.nodes[1:]}
+	g := f.newGate()
+	old, fresh := leaving.dial(t, "http", legacy, ""), leaving.dial(t, "http", modern, "")
+	oldCall, freshCall := old.post(old.text(1, "tools/call", g.call())), fresh.post(fresh.text(1, "tools/call", g.call()))
+	last := oldCall.until(t, "params.progress")
+
+	if err := receive(t, f.nodes[0].drain(t.Context(), true)); err != nil {
+		t.Fatal(err)
+	}
+	if rest := oldCall.rest(t); len(rest) > 0 {
+		t.Fatalf("the legacy stream ended with %s", rest[0].raw)
+	}
+	round := freshCall.until(t, "result").want(t, "result.resultType", "input_required").want(t, "result.inputRequests", "")
+
+	old.fleet, fresh.fleet = staying, staying
+	close(g.open)
+	old.resume(last.eventID).until(t, "result").wantText(t, "through "+g.name)
+	fresh.do("tools/call", nextRound(g.call(), round)).wantText(t, "through "+g.name)
+	if len(g.entered) != 2 {
+		t.Errorf("two calls ran their handler %d times", len(g.entered))
+	}
+}
+
+func TestDrainingEndsIdleStreamsAndLetsCallsFinish(t *testing.T) {
+	f := newFleet(t, 1, transport.Options{})
+	listener := f.dial(t, "http", modern, "")
+	listening := listener.request("subscriptions/listen", obj{"notifications": obj{"toolsListChanged": true}})
+	listener.next(t)
+	idle := []inbox{f.dial(t, "http", legacy, "").resume("").inbox}
+	var busy []*client
+	var questions []message
+	for _, transport := range transports {
+		if transport != "http" {
+			idle = append(idle, f.dial(t, transport, legacy, "").inbox)
+		}
+		c := f.dial(t, transport, legacy, "")
+		c.request("tools/call", tool("summarize", obj{"text": "long"}))
+		busy, questions = append(busy, c), append(questions, c.next(t))
+	}
+
+	drained := f.nodes[0].drain(t.Context(), false)
+	listener.await(listening).want(t, "result.resultType", "complete")
+	for _, stream := range idle {
+		stream.rest(t)
+	}
+	fetch(t, http.MethodGet, f.url()+"/sse", "").wantStatus(t, http.StatusServiceUnavailable)
+	for i, c := range busy {
+		c.send(obj{"id": questions[i].ID, "result": answer(questions[i])})
+		c.await(c.lastID).wantText(t, "in short")
+	}
+	if err := receive(t, drained); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestCallsThatOutlastTheDrainAreToldSo(t *testing.T) {
+	f := newFleet(t, 1, transport.Options{})
+	var clients []*client
+	for _, transport := range transports {
+		c, g := f.dial(t, transport, modern, ""), f.newGate()
+		c.request("tools/call", g.quietCall())
+		receive(t, g.entered)
+		clients = append(clients, c)
+	}
+	over, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := receive(t, f.nodes[0].drain(over, false)); !errors.Is(err, context.Canceled) {
+		t.Errorf("Shutdown returned %v", err)
+	}
+	for _, c := range clients {
+		c.await(c.lastID).wantError(t, mcp.CodeOutcomeUnknown, "shut down")
+	}
+}

@@ -1,0 +1,183 @@
+package transport_test
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/callstead/callstead/call"
+	"github.com/callstead/callstead/cluster"
+	"github.com/callstead/callstead/internal/demo"
+	"github.com/callstead/callstead/mcp"
+	"github.com/callstead/callstead/transport"
+)
+
+// A fleet is some nodes on one NATS.
+type fleet struct {
+	nodes []node
+	turn  atomic.Int64
+	gates sync.Map
+}
+
+type node struct {
+	*cluster.Node
+	registry *call.Registry
+	url      string
+}
+
+// url returns that of the next node.
+func (f *fleet) url() string { return f.nodes[int(f.turn.Add(1))%len(f.nodes)].url }
+
+func newFleet(t testing.TB, size int, opts transport.Options) *fleet {
+	t.Helper()
+	t.Setenv("CALLSTEAD_DEMO_DIR", t.TempDir())
+	config := cluster.NodeConfig{InMemory: size == 1, HTTP: opts, Logger: slog.New(slog.DiscardHandler)}
+	if size > 1 {
+		nats := must(server.NewServer(&server.Options{Host: "127.0.0.1", Port: -1, JetStream: true, StoreDir: t.TempDir(), NoSigs: true}))
+		if nats.Start(); !nats.ReadyForConnections(patience) {
+			t.Fatal("NATS did not start")
+		}
+		t.Cleanup(nats.WaitForShutdown)
+		t.Cleanup(nats.Shutdown)
+		config.NATS.URL = nats.ClientURL()
+	}
+	f := new(fleet)
+	for range size {
+		n := node{registry: f.registry()}
+		web := httptest.NewUnstartedServer(nil)
+		n.url = "http://" + web.Listener.Addr().String()
+		if opts.PublicURL == "" {
+			config.HTTP.PublicURL = n.url
+		}
+		n.Node = must(cluster.NewNode(n.registry, config))
+		if err := n.Start(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		web.Config.Handler = n.Handler()
+		web.Start()
+		t.Cleanup(func() {
+			ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)
+			defer cancel()
+			_ = n.Shutdown(ctx) // a test may leave calls open
+			web.Close()
+		})
+		f.nodes = append(f.nodes, n)
+	}
+	return f
+}
+
+// A gate holds a call of the tool "wait" until the test opens it.
+type gate struct {
+	name          string
+	entered, open chan struct{}
+	// cancelled receives the cause, if the call is cancelled first.
+	cancelled chan error
+}
+
+func (f *fleet) newGate() *gate {
+	g := &gate{rand.Text(), make(chan struct{}, 8), make(chan struct{}), make(chan error, 8)}
+	f.gates.Store(g.name, g)
+	return g
+}
+
+// call returns the params of a call that reports progress 1, waits, logs and reports progress 2.
+func (g *gate) call() obj { return with(g.quietCall(), "_meta", obj{"progressToken": g.name}) }
+
+func (g *gate) quietCall() obj { return tool("wait", obj{"gate": g.name}) }
+
+func receive[T any](t testing.TB, c <-chan T) T {
+	t.Helper()
+	select {
+	case v := <-c:
+		return v
+	case <-time.After(patience):
+		t.Fatal("nothing came")
+		panic("unreachable")
+	}
+}
+
+func (f *fleet) registry() *call.Registry {
+	reg := call.NewRegistry("test", "1.0.0")
+	reg.Describe(call.Server{Title: "Test", Instructions: "Call the tools."})
+	demo.Add(reg)
+	call.AddTool(reg, call.Tool{Name: "wait", ReadOnly: true, Task: call.TaskOptional}, func(c *call.Context, in struct {
+		Gate string `json:"gate"`
+	}) (string, error) {
+		found, _ := f.gates.Load(in.Gate)
+		g := found.(*gate)
+		c.Progress(1, 2, "waiting")
+		g.entered <- struct{}{}
+		select {
+		case <-g.open:
+		case <-c.Done():
+			g.cancelled <- context.Cause(c)
+			return "", c.Err()
+		}
+		c.Infof("through")
+		c.Progress(2, 2, "")
+		return "through " + in.Gate, nil
+	})
+	call.AddTool(reg, call.Tool{Name: "request", Title: "Request", ReadOnly: true}, func(c *call.Context, _ struct{}) (obj, error) {
+		r := c.Request()
+		return obj{
+			"transport": r.Transport, "protocol": r.Protocol, "extra": r.Extra,
+			"custom": r.Header.Get("x-custom"), "authorization": r.Header.Get("authorization"),
+		}, nil
+	})
+	call.AddTool(reg, call.Tool{Name: "sample", Needs: mcp.CanSampleTools}, func(*call.Context, struct{}) (string, error) { return "ran", nil })
+	call.AddTool(reg, call.Tool{Name: "secret", Scopes: []string{"admin"}}, func(*call.Context, struct{}) (string, error) { return "ran", nil })
+	call.AddTool(reg, call.Tool{Name: "panic"}, func(*call.Context, struct{}) (string, error) { panic("oh no") })
+	call.AddTool(reg, call.Tool{Name: "hurry"}, func(c *call.Context, _ struct{}) (string, error) {
+		return "", call.Confirm(c, "Quick?", call.AskOptions{Timeout: 300 * time.Millisecond})
+	})
+	call.AddTool(reg, call.Tool{
+		Name:        "routed",
+		InputSchema: json.RawMessage(`{"type":"object","properties":{"region":{"type":"string","x-mcp-header":"Region"},"at":{"type":"object","properties":{"shard":{"type":"integer","x-mcp-header":"Shard"}}}}}`),
+	}, func(*call.Context, obj) (string, error) { return "ran", nil })
+	call.AddResource(reg, call.Resource{URI: "test://motd", Name: "motd"}, func(*call.Context) (string, error) { return "hello", nil })
+	call.AddResource(reg, call.Resource{URI: "test://secret", Name: "secret", Scopes: []string{"admin"}}, func(*call.Context) (string, error) { return "", nil })
+	call.AddPrompt(reg, call.Prompt{
+		Name: "greet", Complete: func(_ *call.Context, c call.Completion) ([]string, error) { return []string{c.Value + "n"}, nil },
+	}, func(_ *call.Context, in struct {
+		Who string `json:"who"`
+	}) (string, error) {
+		return "Greet " + in.Who, nil
+	})
+	return reg
+}
+
+// identities are those of the tokens that authenticate knows.
+var identities = map[string]transport.Identity{
+	"ann":       {Caller: call.Caller{Subject: "ann", Tenant: "acme"}},
+	"ann-again": {Caller: call.Caller{Subject: "ann", Tenant: "acme", Scopes: []string{"admin"}}},
+	"other-ann": {Caller: call.Caller{Subject: "ann", Tenant: "other"}},
+	"host": {
+		Caller:  call.Caller{Subject: "host", Tenant: "acme", Scopes: []string{"context"}},
+		Context: map[string]json.RawMessage{"plan": json.RawMessage(`"free"`)},
+	},
+}
+
+func authenticate(r *http.Request) (transport.Identity, error) {
+	token := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
+	identity, known := identities[token]
+	switch {
+	case token == "brief":
+		return transport.Identity{Expires: time.Now().Add(50 * time.Millisecond)}, nil
+	case token == "outage":
+		return identity, mcp.Errorf(mcp.CodeUnavailable, "the issuer is down")
+	case !known:
+		return identity, errors.New("unknown token")
+	}
+	return identity, nil
+}
