@@ -41,13 +41,15 @@ type Server struct {
 
 	mu       sync.Mutex
 	sessions map[string]*conn
+	// grace is how long the node may take to stop.
+	grace time.Duration
 }
 
 // Start starts a node that serves reg, with its lifespan, and stops it when the test ends.
 func Start(t TB, reg *call.Registry) *Server {
 	t.Helper()
 	served := call.NewRegistry("", "")
-	s := &Server{t: t, source: runner.Of(reg), served: runner.Of(served), sessions: map[string]*conn{}}
+	s := &Server{t: t, source: runner.Of(reg), served: runner.Of(served), sessions: map[string]*conn{}, grace: shutdownTimeout}
 	s.served.Info, s.served.Instructions, s.served.Intercept = s.source.Info, s.source.Instructions, s.intercept
 	t.Cleanup(s.source.Watch(&runner.Watcher{Changed: s.copy, ResourceUpdated: s.served.ResourceUpdated}))
 	s.copy()
@@ -76,7 +78,7 @@ func (s *Server) stop() {
 	for _, session := range s.sessions {
 		session.close()
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), shutdownTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), s.grace)
 	defer cancel()
 	if err := s.node.Shutdown(ctx); err != nil {
 		s.t.Errorf("stop the node: %v", err)
@@ -142,6 +144,7 @@ func (s *Server) do(method string, params map[string]any, options []Options) *Re
 	result, err := x.perform(method, params)
 	// A replay that differs is the cause of whatever else went wrong.
 	if err = errors.Join(x.tap.verdict(), err); err != nil {
+		s.grace = shutdownTimeout / 50 // the call may still wait for an answer that will not come
 		s.t.Fatalf("%v", err)
 	}
 	return result
