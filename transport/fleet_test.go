@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -19,9 +20,21 @@ import (
 	"github.com/callstead/callstead/call"
 	"github.com/callstead/callstead/cluster"
 	"github.com/callstead/callstead/internal/demo"
+	"github.com/callstead/callstead/internal/testbed"
 	"github.com/callstead/callstead/mcp"
 	"github.com/callstead/callstead/transport"
 )
+
+// ledger is where the demo tools of all tests note their side effects.
+var ledger testbed.Ledger
+
+func TestMain(m *testing.M) {
+	dir := must(os.MkdirTemp("", "callstead-transport-"))
+	defer os.RemoveAll(dir)
+	ledger = testbed.Ledger(dir)
+	os.Setenv("CALLSTEAD_DEMO_DIR", dir)
+	m.Run()
+}
 
 // A fleet is some nodes on one NATS.
 type fleet struct {
@@ -41,7 +54,9 @@ func (f *fleet) url() string { return f.nodes[int(f.turn.Add(1))%len(f.nodes)].u
 
 func newFleet(t testing.TB, size int, opts transport.Options) *fleet {
 	t.Helper()
-	t.Setenv("CALLSTEAD_DEMO_DIR", t.TempDir())
+	if test, ok := t.(*testing.T); ok {
+		test.Parallel()
+	}
 	config := cluster.NodeConfig{InMemory: size == 1, HTTP: opts, Logger: slog.New(slog.DiscardHandler)}
 	if size > 1 {
 		nats := must(server.NewServer(&server.Options{Host: "127.0.0.1", Port: -1, JetStream: true, StoreDir: t.TempDir(), NoSigs: true}))
@@ -53,6 +68,7 @@ func newFleet(t testing.TB, size int, opts transport.Options) *fleet {
 		config.NATS.URL = nats.ClientURL()
 	}
 	f := new(fleet)
+	var starting sync.WaitGroup
 	for range size {
 		n := node{registry: f.registry()}
 		web := httptest.NewUnstartedServer(nil)
@@ -61,9 +77,7 @@ func newFleet(t testing.TB, size int, opts transport.Options) *fleet {
 			config.HTTP.PublicURL = n.url
 		}
 		n.Node = must(cluster.NewNode(n.registry, config))
-		if err := n.Start(t.Context()); err != nil {
-			t.Fatal(err)
-		}
+		starting.Go(func() { must(0, n.Start(t.Context())) })
 		web.Config.Handler = n.Handler()
 		web.Start()
 		t.Cleanup(func() {
@@ -74,6 +88,7 @@ func newFleet(t testing.TB, size int, opts transport.Options) *fleet {
 		})
 		f.nodes = append(f.nodes, n)
 	}
+	starting.Wait()
 	return f
 }
 

@@ -62,11 +62,33 @@ func (g *guard) admit(w http.ResponseWriter, r *http.Request) bool {
 		return true
 	}
 	normal := normalOrigin(origin)
-	if normal != normalOrigin(ownOrigin(r)) && !slices.Contains(g.origins, normal) && !slices.Contains(g.origins, "*") {
-		refuse(w, http.StatusForbidden, mcp.Errorf(mcp.CodeForbidden, "the Origin %.100q is not allowed: add it to the server's allowed origins", origin))
-		return false
+	_, from, _ := strings.Cut(normal, "://")
+	switch {
+	case slices.Contains(g.origins, normal), slices.Contains(g.origins, "*"):
+		return !shareWith(origin, w, r)
+	case normal == normalOrigin(ownOrigin(r)):
+		return true
+	case isLoopback(hostname(from)) && isLoopback(hostname(r.Host)) && r.Method != http.MethodOptions:
+		return true // a proxy on this machine has changed the port; a page there gets no CORS
 	}
-	return !shareWith(origin, w, r)
+	refuse(w, http.StatusForbidden, mcp.Errorf(mcp.CodeForbidden, "the Origin %.100q is not allowed: add it to the server's allowed origins", origin))
+	return false
+}
+
+func hostname(host string) string {
+	name, _, err := net.SplitHostPort(host)
+	if err != nil {
+		name = strings.Trim(host, "[]")
+	}
+	return strings.ToLower(strings.TrimSuffix(name, "."))
+}
+
+func isLoopback(name string) bool {
+	if name == "localhost" || strings.HasSuffix(name, ".localhost") {
+		return true
+	}
+	addr, err := netip.ParseAddr(name)
+	return err == nil && addr.IsLoopback()
 }
 
 func (g *guard) admitHost(w http.ResponseWriter, r *http.Request) bool {
@@ -78,14 +100,8 @@ func (g *guard) admitHost(w http.ResponseWriter, r *http.Request) bool {
 }
 
 func (g *guard) allowsHost(host string) bool {
-	name, _, err := net.SplitHostPort(host)
-	if err != nil {
-		name = strings.Trim(host, "[]")
-	}
-	if name = strings.TrimSuffix(name, "."); name == "localhost" || strings.HasSuffix(name, ".localhost") {
-		return true
-	}
-	if _, err := netip.ParseAddr(name); err == nil {
+	name := hostname(host)
+	if _, err := netip.ParseAddr(name); err == nil || isLoopback(name) {
 		return true
 	}
 	return slices.ContainsFunc(g.hosts, func(allowed string) bool {

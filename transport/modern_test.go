@@ -1,9 +1,9 @@
 package transport_test
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"errors"
-	"os"
 	"slices"
 	"testing"
 
@@ -14,7 +14,8 @@ import (
 
 func TestARoundThatIsSentAgainDoesNoNewWork(t *testing.T) {
 	f := newFleet(t, 2, transport.Options{})
-	c, order := f.dial(t, "http", modern, ""), tool("order", obj{"id": "tea", "n": 1})
+	c, id := f.dial(t, "http", modern, ""), rand.Text()
+	order := tool("order", obj{"id": id, "n": 1})
 	first := c.do("tools/call", order)
 	unanswered := c.do("tools/call", with(order, "requestState", first.get("result.requestState")))
 	unanswered.want(t, "result.inputRequests", first.get("result.inputRequests"))
@@ -22,14 +23,14 @@ func TestARoundThatIsSentAgainDoesNoNewWork(t *testing.T) {
 	second := c.do("tools/call", nextRound(order, first))
 	c.do("tools/call", nextRound(order, first)).want(t, "result.inputRequests", second.get("result.inputRequests"))
 	for range 2 {
-		c.do("tools/call", nextRound(order, second)).wantText(t, "ordered 2 of tea")
+		c.do("tools/call", nextRound(order, second)).wantText(t, "ordered 2 of "+id)
 	}
-	f.wantSteps(t, "tea", "reserve", "charge")
+	wantSteps(t, id, "reserve", "charge")
 }
 
-func (f *fleet) wantSteps(t *testing.T, id string, want ...string) {
+func wantSteps(t *testing.T, id string, want ...string) {
 	t.Helper()
-	if got := must(testbed.Ledger(os.Getenv("CALLSTEAD_DEMO_DIR")).Steps(id)); !slices.Equal(got, want) {
+	if got := must(ledger.Steps(id)); !slices.Equal(got, want) {
 		t.Errorf("the ledger has %v for %s, want %v", got, id, want)
 	}
 }
@@ -52,13 +53,13 @@ func TestARequestStateContinuesOnlyItsOwnRequest(t *testing.T) {
 func TestAnIdempotencyKeyFindsTheFirstCall(t *testing.T) {
 	f := newFleet(t, 2, transport.Options{})
 	everyWay(t, func(t *testing.T, transport, version string) {
-		c, id := f.dial(t, transport, version, ""), transport+version
+		c, id := f.dial(t, transport, version, ""), rand.Text()
 		keyed := with(tool("notify", obj{"id": id}), "_meta", obj{"callstead/idempotencyKey": id})
 		for range 2 {
 			c.call(keyed).wantText(t, "notified "+id)
 		}
 		c.call(with(keyed, "arguments", obj{"id": "other"})).wantError(t, mcp.CodeInvalidParams, "idempotency key")
-		f.wantSteps(t, id, "notify")
+		wantSteps(t, id, "notify")
 	})
 }
 

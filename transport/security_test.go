@@ -123,7 +123,7 @@ func TestOnlyKnownHostsAndOriginsAreServed(t *testing.T) {
 		{"Host", "localhost:1"}: true, {"Host", "[::1]"}: true, {"Host", "MCP.example"}: true, {"Host", "a.internal:80"}: true, {"Host", "lb:8080"}: true,
 		{"Host", "evil.example"}: false, {"Host", "localhost.evil.example"}: false, {"Host", "notinternal"}: false, {"Host", "lb:1"}: false,
 		{"Origin", f.url()}: true, {"Origin", "https://app.example"}: true, {"Origin", "https://mcp.example"}: true,
-		{"Origin", "http://app.example"}: false, {"Origin", "http://localhost:1"}: false, {"Origin", "null"}: false,
+		{"Origin", "http://app.example"}: false, {"Origin", "http://localhost.evil.example"}: false, {"Origin", "null"}: false,
 	} {
 		for _, path := range []string{"/mcp", "/ws", "/sse"} {
 			if r := fetch(t, http.MethodPost, f.url()+path, ping, header[:]...); (r.status != http.StatusForbidden) != allowed {
@@ -131,6 +131,14 @@ func TestOnlyKnownHostsAndOriginsAreServed(t *testing.T) {
 			}
 		}
 	}
+
+	// A page on another port of this machine passes only where the server is local too, and gets no CORS.
+	local := []string{"Origin", "http://localhost:1"}
+	if h := fetch(t, http.MethodPost, f.url()+"/mcp", ping, local...).wantStatus(t, http.StatusOK).header; h.Get("Access-Control-Allow-Origin") != "" {
+		t.Errorf("a local page got %v", h)
+	}
+	fetch(t, http.MethodOptions, f.url()+"/mcp", "", local...).wantStatus(t, http.StatusForbidden)
+	fetch(t, http.MethodPost, f.url()+"/mcp", ping, append(local, "Host", "mcp.example")...).wantStatus(t, http.StatusForbidden)
 
 	preflight := fetch(t, http.MethodOptions, f.url()+"/mcp", "", "Origin", "https://app.example", "Access-Control-Request-Headers", "mcp-param-region")
 	if h := preflight.wantStatus(t, http.StatusNoContent).header; h.Get("Access-Control-Allow-Origin") != "https://app.example" || h.Get("Access-Control-Allow-Headers") != "mcp-param-region" {
