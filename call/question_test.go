@@ -101,7 +101,7 @@ func TestAMissingCapabilityIsATypedErrorAndThenTheProtocols(t *testing.T) {
 func TestAQuestionExpires(t *testing.T) {
 	inBothEras(t, answers(calltest.Ignore()), func(t *testing.T, o options) {
 		inside(t, o, func(c *call.Context) {
-			is(t, call.Confirm(c, "Sure?", call.AskOptions{Timeout: 300 * time.Millisecond}), call.ErrTimeout)
+			is(t, call.Confirm(c, "Sure?", call.AskOptions{Timeout: 50 * time.Millisecond}), call.ErrTimeout)
 		})
 	})
 }

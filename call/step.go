@@ -13,6 +13,7 @@ import (
 
 	"github.com/callstead/callstead/events"
 	"github.com/callstead/callstead/internal/schema"
+	"github.com/callstead/callstead/internal/telemetry/spans"
 	"github.com/callstead/callstead/mcp"
 )
 
@@ -108,10 +109,11 @@ func (c *Context) step(name string, o StepOptions, fn stepFunc) (json.RawMessage
 	}
 	data, err := c.attempt.run.Step(name, o.AtMostOnce, func(key string) events.Result {
 		// Only a step that really runs comes here, so this is where a span belongs.
-		ctx := context.WithValue(c, stepKey{}, key)
+		ctx, span := spans.Step(context.WithValue(c, stepKey{}, key), name)
 		c.attempt.steps.Add(1)
 		defer c.attempt.steps.Add(-1)
 		value, err := runStep(ctx, o, fn)
+		span.EndFailed(err != nil)
 		var data json.RawMessage
 		if err == nil {
 			if data, err = schema.Marshal(value); err == nil {

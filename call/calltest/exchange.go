@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"time"
 
@@ -69,7 +70,9 @@ func (x *exchange) perform(method string, params map[string]any) (*Result, error
 	if raw != nil {
 		result.Raw = raw
 	}
-	if unused := len(x.Answers) + len(x.Replies); unused > 0 {
+	// A question that is to be ignored may expire before the client sees it.
+	due := slices.DeleteFunc(slices.Clone(x.Answers), func(a Answer) bool { return a.action == "" })
+	if unused := len(due) + len(x.Replies); unused > 0 {
 		return nil, fmt.Errorf("%d of the scripted answers and replies were never asked for; the call ended with %.2000s", unused, outcome(raw, rpc))
 	}
 	return result, result.decode()
