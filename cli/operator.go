@@ -17,6 +17,8 @@ import (
 	"github.com/callstead/callstead/internal/term"
 )
 
+const defaultAdmin = "127.0.0.1:8081"
+
 // adminPort holds the flags with which an operator's command finds a node.
 type adminPort struct {
 	address, token string
@@ -30,7 +32,7 @@ type operation func(ctx context.Context, node admin.Client, args []string) error
 func operate(cmd *cobra.Command, timeout time.Duration, op operation) *cobra.Command {
 	var port adminPort
 	f := cmd.Flags()
-	f.StringVar(&port.address, "admin", "127.0.0.1:8081", "the `ADDR` or URL of any node's admin port")
+	f.StringVar(&port.address, "admin", defaultAdmin, "the `ADDR` or URL of any node's admin port")
 	f.StringVar(&port.token, "token", "", "a bearer `TOKEN` with the scope admin")
 	f.DurationVar(&port.timeout, "timeout", timeout, "give up after this `TIME`; 0 is never")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error { return port.run(cmd.Context(), op, args) }

@@ -46,8 +46,8 @@ type survey struct {
 
 // AnswerSurveys lets any node's console show this node's calls, whether or not
 // this one has an admin port.
-func AnswerSurveys(system System, observer *telemetry.Observer) (stop func()) {
-	return system.Listen(topicSurvey, func(payload []byte) {
+func AnswerSurveys(system System, observer *telemetry.Observer) {
+	system.Listen(topicSurvey, func(payload []byte) {
 		var q survey
 		if json.Unmarshal(payload, &q) != nil {
 			return

@@ -52,9 +52,7 @@ func (r *Run) Step(name string, atMostOnce bool, do func(key string) events.Resu
 	if err != nil || !reply.Run {
 		return value(reply, err)
 	}
-	_, span := spans.Step(r.ctx, name)
 	result := do(r.Call + "/" + id.String())
-	span.EndFailed(result.Failure != nil)
 	reply, err = r.request(&wire.Record{Name: name, N: id.N, Value: result.Value, Failure: result.Failure}, nil)
 	if _, err := value(reply, err); err != nil {
 		return nil, err

@@ -72,7 +72,7 @@ func New(load func() core.Load) *Observer {
 			Name: "callstead_refusals_total", Help: "Requests refused because they passed a limit.",
 		}, []string{"limit"}),
 		takeovers: add.NewCounter(prometheus.CounterOpts{
-			Name: "callstead_takeovers_total", Help: "Calls that this node claimed from the journal.",
+			Name: "callstead_takeovers_total", Help: "Calls that this node took from an owner that was gone.",
 		}),
 		appends: add.NewHistogram(prometheus.HistogramOpts{
 			Name: "callstead_journal_append_seconds", Help: "Time for the store to acknowledge a write to a call's journal.",
@@ -90,7 +90,8 @@ func (o *Observer) Metrics() http.Handler {
 
 // CallBegan implements core.Observer.
 func (o *Observer) CallBegan(state *calls.State, takeover bool) (traceparent string, ended func(*calls.State)) {
-	if takeover {
+	// To wake a call that its owner let go of is routine.
+	if takeover = takeover && !state.Released; takeover {
 		o.takeovers.Inc()
 	}
 	key := labels{method: state.Started.Method}
