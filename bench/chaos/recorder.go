@@ -61,6 +61,8 @@ func (r *recorder) record(ctx context.Context, call check.Call, play func(contex
 	play(ctx, t)
 	if errors.Is(context.Cause(ctx), errHung) {
 		t.note(check.Event{Kind: check.GaveUp})
+	} else if ctx.Err() != nil {
+		t.note(check.Event{Kind: check.Quit})
 	}
 
 	r.mu.Lock()

@@ -70,7 +70,7 @@ func (o *options) grow(ctx context.Context, d dimension) ([]bill, error) {
 	var bills []bill
 	for _, size := range []int{d.base, 10 * d.base} {
 		j := d.job(size)
-		if o.short {
+		if o.short && j.calls != size {
 			j.calls = min(j.calls, 20)
 		}
 		b, err := j.run(ctx)

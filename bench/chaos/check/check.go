@@ -119,6 +119,7 @@ func (j judge) outcome() {
 		j.report.Unknown++
 	case failed:
 		j.violated(Lost, "error %d at %v: %s", failure.Code, failure.At, failure.Text)
+	case j.has(Quit): // the client did not wait for an outcome
 	case j.has(Handle):
 		j.violated(Lost, "the transcript ends without an outcome")
 	case j.run.Graceful && j.Tool == Order && len(j.effects) > 0:

@@ -95,6 +95,7 @@ func TestStories(t *testing.T) {
 		{"but not in a rolling restart", State, Order, "+reserve drain /", Noticed},
 		{"a draining node turns a call away", State, Order, "drain /", ""},
 		{"a call with a handle has no outcome", State, Order, asked + "/", Lost},
+		{"unless the run was interrupted", State, Order, asked + "/ quit", ""},
 		{"a durable call ends as unknown", State, Order, asked + "kill -31004", Lost},
 		{"a call never goes on", State, Order, asked + "gave-up", Hung},
 		{"a call has two outcomes", State, Order, asked + "+charge = / -31005", WrongResult},

@@ -68,6 +68,7 @@ const (
 	Error    Kind = "error"    // a final refusal: Code and Text
 	Break    Kind = "break"    // a request broke, or was told to retry
 	GaveUp   Kind = "gave up"  // nothing has moved for too long
+	Quit     Kind = "quit"     // the run was interrupted, and then fails whatever the checker finds
 	Trespass Kind = "trespass" // another caller tried the handle; Text is what it got, if anything
 )
 
