@@ -13,12 +13,13 @@ import (
 	"github.com/callstead/callstead/mcp"
 )
 
-type handle = runner.Handle
+// handle is embedded under this name so that Registry exports no field for it.
+type handle = runner.Handle //nolint:unused // runner.Of reaches it through an unexported method
 
 // A Registry holds the tools, prompts and resources of a program. They may be
 // added and removed while it is served; clients hear of each change.
 type Registry struct {
-	handle
+	handle //nolint:unused // as above
 
 	mu         sync.Mutex // orders the writers of middleware
 	middleware atomic.Pointer[[]Middleware]
