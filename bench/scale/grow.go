@@ -65,7 +65,7 @@ func (b bill) figures() []float64 {
 
 func (o *options) grow(ctx context.Context, d dimension) ([]bill, error) {
 	if o.short {
-		d.base = max(d.base/500, 5)
+		d.base = max(d.base/400, 5)
 	}
 	var bills []bill
 	for _, size := range []int{d.base, 10 * d.base} {
