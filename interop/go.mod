@@ -3,18 +3,20 @@ module github.com/callstead/callstead/interop
 
 go 1.26.0
 
-require github.com/callstead/callstead v0.0.0
+require (
+	github.com/callstead/callstead v0.0.0
+	github.com/chromedp/chromedp v0.24.0
+	github.com/modelcontextprotocol/go-sdk v1.9.1
+)
 
 require (
 	github.com/chromedp/cdproto v0.160.1 // indirect
-	github.com/chromedp/chromedp v0.24.0 // indirect
 	github.com/go-json-experiment/json v1.27.2 // indirect
 	github.com/gofrs/flock v0.13.2 // indirect
 	github.com/google/jsonschema-go v0.4.3 // indirect
 	github.com/google/uuid v1.6.0 // indirect
 	github.com/gorilla/websocket v1.5.3 // indirect
 	github.com/mark3labs/mcp-go v1.6.0 // indirect
-	github.com/modelcontextprotocol/go-sdk v1.9.1 // indirect
 	github.com/santhosh-tekuri/jsonschema/v6 v6.0.3 // indirect
 	github.com/segmentio/asm v1.1.3 // indirect
 	github.com/segmentio/encoding v0.5.4 // indirect
