@@ -2,13 +2,16 @@ package transport_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/callstead/callstead/call"
+	"github.com/callstead/callstead/internal/testbed"
 	"github.com/callstead/callstead/mcp"
 	"github.com/callstead/callstead/transport"
 )
@@ -103,6 +106,24 @@ func TestACancelledRequestStopsItsToolAndGetsNoResponse(t *testing.T) {
 	})
 }
 
+func TestAClientIsToldWhenAnOperatorCancelsItsCall(t *testing.T) {
+	f := newFleet(t, 1, transport.Options{})
+	admin := httptest.NewServer(f.nodes[0].AdminHandler())
+	defer admin.Close()
+	for _, c := range []*client{f.dial(t, "http", legacy, ""), f.dial(t, "websocket", legacy, ""), f.dial(t, "http", modern, "")} {
+		g := f.newGate()
+		id := c.request("tools/call", g.call())
+		cancel := admin.URL + "/api/calls/" + receive(t, g.entered) + "/cancel"
+		testbed.New(t).Eventually(func() error { // an operator finds a call once it is stored
+			if r := fetch(t, http.MethodPost, cancel, "{}"); r.status != http.StatusOK {
+				return errors.New(r.next(t).raw)
+			}
+			return nil
+		})
+		c.await(id).wantError(t, mcp.CodeCancelled, "cancelled")
+	}
+}
+
 func wantCause(t *testing.T, g *gate, mention string) {
 	t.Helper()
 	if cause := receive(t, g.cancelled); !strings.Contains(cause.Error(), mention) {
@@ -175,7 +196,7 @@ func TestListsArePagedInOneOrderOnEveryNode(t *testing.T) {
 		}
 		c.do("prompts/list", obj{"cursor": page.get("result.nextCursor")}).wantError(t, mcp.CodeInvalidParams, "cursor")
 	}
-	if !slices.IsSorted(names) || len(slices.Compact(slices.Clone(names))) != len(names) || names[0] != "count" || names[len(names)-1] != "whoami" {
+	if !slices.IsSorted(names) || len(slices.Compact(slices.Clone(names))) != len(names) || names[0] != "chatter" || names[len(names)-1] != "whoami" {
 		t.Errorf("the pages held %v", names)
 	}
 }
@@ -236,9 +257,10 @@ func TestChangesReachSubscribersOnOtherNodes(t *testing.T) {
 			if transport == "http" {
 				notices = fetch(t, http.MethodGet, f.url()+"/mcp", "", c.headers()...).wantStatus(t, http.StatusOK).inbox
 			}
-			for _, uri := range []string{"test://secret", "test://motd"} {
+			for _, uri := range []string{"test://secret", "test://other", "test://motd"} {
 				c.do("resources/subscribe", obj{"uri": uri}).want(t, "result", "{}")
 			}
+			c.do("resources/unsubscribe", obj{"uri": "test://other"}).want(t, "result", "{}")
 		}
 		for _, uri := range []string{"test://other", "test://secret", "test://motd"} {
 			f.nodes[1].registry.ResourceUpdated(uri)

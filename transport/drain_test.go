@@ -4,7 +4,11 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
 	"testing"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/callstead/callstead/mcp"
 	"github.com/callstead/callstead/transport"
@@ -38,6 +42,38 @@ func TestADrainedNodeSendsItsClientsElsewhere(t *testing.T) {
 	fresh.do("tools/call", nextRound(g.call(), round)).wantText(t, "through "+g.name)
 	if len(g.entered) != 2 {
 		t.Errorf("two calls ran their handler %d times", len(g.entered))
+	}
+}
+
+func TestTheOfficialClientFollowsAHandOver(t *testing.T) {
+	f := newFleet(t, 2, transport.Options{})
+	var serving atomic.Int32
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		f.nodes[serving.Load()].Handler().ServeHTTP(w, r)
+	}))
+	defer front.Close()
+
+	g, results := f.newGate(), make(chan string)
+	for _, version := range []string{legacy, modern} {
+		client := sdk.NewClient(&sdk.Implementation{Name: "test", Version: "1"}, nil)
+		session := must(client.Connect(t.Context(), &sdk.StreamableClientTransport{Endpoint: front.URL + "/mcp"}, &sdk.ClientSessionOptions{ProtocolVersion: version}))
+		defer session.Close()
+		go func() {
+			if result, err := session.CallTool(t.Context(), &sdk.CallToolParams{Name: "wait", Arguments: obj{"gate": g.name}}); err != nil {
+				results <- err.Error()
+			} else {
+				results <- result.Content[0].(*sdk.TextContent).Text
+			}
+		}()
+		receive(t, g.entered)
+	}
+	serving.Store(1)
+	must(0, receive(t, f.nodes[0].drain(t.Context(), true)))
+	close(g.open)
+	for range 2 {
+		if got := receive(t, results); got != "through "+g.name {
+			t.Errorf("a call ended with %q", got)
+		}
 	}
 }
 

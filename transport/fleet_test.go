@@ -57,16 +57,26 @@ func newFleet(t testing.TB, size int, opts transport.Options) *fleet {
 	if test, ok := t.(*testing.T); ok {
 		test.Parallel()
 	}
-	config := cluster.NodeConfig{InMemory: size == 1, HTTP: opts, Logger: slog.New(slog.DiscardHandler)}
+	config := cluster.NodeConfig{InMemory: size == 1, HTTP: opts}
 	if size > 1 {
-		nats := must(server.NewServer(&server.Options{Host: "127.0.0.1", Port: -1, JetStream: true, StoreDir: t.TempDir(), NoSigs: true}))
-		if nats.Start(); !nats.ReadyForConnections(patience) {
-			t.Fatal("NATS did not start")
-		}
-		t.Cleanup(nats.WaitForShutdown)
-		t.Cleanup(nats.Shutdown)
-		config.NATS.URL = nats.ClientURL()
+		config.NATS.URL = startNATS(t).ClientURL()
 	}
+	return startFleet(t, size, config)
+}
+
+func startNATS(t testing.TB) *server.Server {
+	nats := must(server.NewServer(&server.Options{Host: "127.0.0.1", Port: -1, JetStream: true, StoreDir: t.TempDir(), NoSigs: true}))
+	if nats.Start(); !nats.ReadyForConnections(patience) {
+		t.Fatal("NATS did not start")
+	}
+	t.Cleanup(nats.WaitForShutdown)
+	t.Cleanup(nats.Shutdown)
+	return nats
+}
+
+func startFleet(t testing.TB, size int, config cluster.NodeConfig) *fleet {
+	opts := config.HTTP
+	config.Logger = slog.New(slog.DiscardHandler)
 	f := new(fleet)
 	var starting sync.WaitGroup
 	for range size {
@@ -94,14 +104,16 @@ func newFleet(t testing.TB, size int, opts transport.Options) *fleet {
 
 // A gate holds a call of the tool "wait" until the test opens it.
 type gate struct {
-	name          string
-	entered, open chan struct{}
+	name string
+	// entered receives the id of each call that arrives.
+	entered chan string
+	open    chan struct{}
 	// cancelled receives the cause, if the call is cancelled first.
 	cancelled chan error
 }
 
 func (f *fleet) newGate() *gate {
-	g := &gate{rand.Text(), make(chan struct{}, 8), make(chan struct{}), make(chan error, 8)}
+	g := &gate{rand.Text(), make(chan string, 8), make(chan struct{}), make(chan error, 8)}
 	f.gates.Store(g.name, g)
 	return g
 }
@@ -132,7 +144,7 @@ func (f *fleet) registry() *call.Registry {
 		found, _ := f.gates.Load(in.Gate)
 		g := found.(*gate)
 		c.Progress(1, 2, "waiting")
-		g.entered <- struct{}{}
+		g.entered <- c.ID()
 		select {
 		case <-g.open:
 		case <-c.Done():
@@ -153,6 +165,17 @@ func (f *fleet) registry() *call.Registry {
 	call.AddTool(reg, call.Tool{Name: "sample", Needs: mcp.CanSampleTools}, func(*call.Context, struct{}) (string, error) { return "ran", nil })
 	call.AddTool(reg, call.Tool{Name: "secret", Scopes: []string{"admin"}}, func(*call.Context, struct{}) (string, error) { return "ran", nil })
 	call.AddTool(reg, call.Tool{Name: "panic"}, func(*call.Context, struct{}) (string, error) { panic("oh no") })
+	call.AddTool(reg, call.Tool{Name: "chatter"}, func(c *call.Context, _ struct{}) (string, error) {
+		for c.Progress(1, 0, ""); !c.Logs(mcp.LevelDebug); {
+			select {
+			case <-time.After(time.Millisecond):
+			case <-c.Done():
+				return "", c.Err()
+			}
+		}
+		c.Debugf("someone listens")
+		return "", nil
+	})
 	call.AddTool(reg, call.Tool{Name: "hurry"}, func(c *call.Context, _ struct{}) (string, error) {
 		return "", call.Confirm(c, "Quick?", call.AskOptions{Timeout: 300 * time.Millisecond})
 	})
@@ -160,7 +183,9 @@ func (f *fleet) registry() *call.Registry {
 		Name:        "routed",
 		InputSchema: json.RawMessage(`{"type":"object","properties":{"region":{"type":"string","x-mcp-header":"Region"},"at":{"type":"object","properties":{"shard":{"type":"integer","x-mcp-header":"Shard"}}}}}`),
 	}, func(*call.Context, obj) (string, error) { return "ran", nil })
-	call.AddResource(reg, call.Resource{URI: "test://motd", Name: "motd"}, func(*call.Context) (string, error) { return "hello", nil })
+	for _, name := range []string{"motd", "other"} {
+		call.AddResource(reg, call.Resource{URI: "test://" + name, Name: name}, func(*call.Context) (string, error) { return "hello", nil })
+	}
 	call.AddResource(reg, call.Resource{URI: "test://secret", Name: "secret", Scopes: []string{"admin"}}, func(*call.Context) (string, error) { return "", nil })
 	call.AddPrompt(reg, call.Prompt{
 		Name: "greet", Complete: func(_ *call.Context, c call.Completion) ([]string, error) { return []string{c.Value + "n"}, nil },

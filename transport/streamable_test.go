@@ -190,6 +190,16 @@ func TestModernRequestsMustSayTheSameInHeadersAndBody(t *testing.T) {
 	c.post(c.text(1, "tools/call", tool("sample", nil))).wantStatus(t, http.StatusBadRequest)
 }
 
+func TestALogLevelAppliesToCallsThatAreRunning(t *testing.T) {
+	f := newFleet(t, 2, transport.Options{})
+	c := f.dial(t, "http", legacy, "")
+	c.do("logging/setLevel", obj{"level": "error"})
+	stream := c.post(c.text(1, "tools/call", with(tool("chatter", nil), "_meta", obj{"progressToken": 1})))
+	stream.until(t, "params.progress")
+	c.do("logging/setLevel", obj{"level": "debug"})
+	stream.next(t).want(t, "params.level", "debug")
+}
+
 func TestHandlersMountAtAnyPath(t *testing.T) {
 	f := newFleet(t, 1, transport.Options{})
 	mux := http.NewServeMux()
