@@ -43,6 +43,9 @@ func (s *server) follow(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		w.Header().Set("Content-Type", "application/x-ndjson")
+		if t.Call.Ended != 0 {
+			sent = min(sent, len(t.Lines)-1) // history may keep fewer lines than the journal had
+		}
 		for ; sent < len(t.Lines); sent++ {
 			if enc.Encode(t.Lines[sent]) != nil {
 				return

@@ -44,7 +44,6 @@ type narrator struct {
 	spans       []Span
 	open        map[spanKey]int // indexes of spans
 	owner, host string
-	questions   map[string]string // by key
 }
 
 type spanKey struct{ kind, name string }
@@ -56,7 +55,7 @@ func narrate(evs []events.Event) (*Timeline, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := narrator{open: map[spanKey]int{}, questions: map[string]string{}}
+	n := narrator{open: map[spanKey]int{}}
 	lines := make([]Line, len(evs))
 	for i, e := range evs {
 		lines[i] = n.tell(e)
@@ -159,14 +158,13 @@ func (n *narrator) tell(e events.Event) Line {
 		var params struct{ Message string }
 		_ = json.Unmarshal(body.Params, &params) // a private call has none
 		text := cmp.Or(brief(params.Message), body.Method)
-		n.questions[body.Key] = text
 		n.begin(spanKey{"question", body.Key}, Span{Label: text, From: e.At})
 		return byHandler(text)
 	case *events.Accepted:
 		return byOwner("the user agreed to open the URL")
 	case *events.Answered:
 		n.end(spanKey{"question", body.Key}, e.At, failed(body.Result))
-		return byOwner(cmp.Or(result(body.Result), n.questions[body.Key]))
+		return byOwner(answer(body.Result))
 	case *events.Cancelled:
 		return byOwner(cmp.Or(cancellers[body.By], string(body.By)) + prefixed(": ", body.Reason))
 	case *events.Finished:
@@ -201,7 +199,22 @@ func result(r events.Result) string {
 	if r.Failure != nil {
 		return "failed" + prefixed(": ", brief(r.Failure.Message))
 	}
+	if string(r.Value) == "null" {
+		return ""
+	}
 	return brief(string(r.Value))
+}
+
+// answer leaves out the envelope of what a user said to a form.
+func answer(r events.Result) string {
+	var form struct {
+		Action  string
+		Content json.RawMessage
+	}
+	if json.Unmarshal(r.Value, &form) != nil || form.Action == "" {
+		return result(r)
+	}
+	return form.Action + prefixed(" ", result(events.Result{Value: form.Content}))
 }
 
 // firstText returns the start of a tool's result as a person would read it.

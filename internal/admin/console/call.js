@@ -46,7 +46,8 @@ function describe({ call, spans }, { client, transport }, length) {
 function waterfall(spans, start, length) {
   const offset = (time) => (time ? milliseconds(time) - start : length);
   const percent = (ms) => `${Math.min(100, Math.max(0, (100 * ms) / (length || 1)))}%`;
-  const rows = spans.slice(0, mostSpans).map((span) => {
+  const owns = ({ kind }) => kind === "owner" || kind === "takeover";
+  const rows = spans.slice(0, mostSpans).sort((a, b) => owns(b) - owns(a)).map((span) => {
     const [from, to] = [offset(span.from), offset(span.to)];
     const tone = span.end === "failed" ? "failed" : span.kind;
     return h("div", { class: "span", "data-kind": span.kind },

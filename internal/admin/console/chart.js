@@ -12,7 +12,9 @@ function plot(series, top) {
   const paths = series.map(({ tone, values, area }) => {
     const point = (value, i) => `${((100 * i) / (values.length - 1)).toFixed(2)} ${(100 - (100 * value) / top).toFixed(2)}`;
     const line = values.map((v, i) => (v == null ? "" : values[i - 1] == null ? `M${point(v, i)}h0` : `L${point(v, i)}`)).join("");
-    return svg("g", { "data-tone": tone }, area && svg("path", { class: "area", d: `${line}V100H0Z` }), svg("path", { class: "line", d: line }));
+    const dots = values.map((v, i) => (v != null && values[i - 1] == null && values[i + 1] == null ? `M${point(v, i)}h0` : "")).join("");
+    return svg("g", { "data-tone": tone },
+      area && svg("path", { class: "area", d: `${line}V100H0Z` }), svg("path", { class: "line", d: line }), svg("path", { class: "line dots", d: dots }));
   });
   return svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": "true" }, paths);
 }

@@ -97,6 +97,8 @@ export async function callTool(tool, args, { signal, meta, user }) {
 }
 
 async function followTask({ taskId }, options, user) {
+  // A task outlives its requests. Cancelling one that has ended does nothing.
+  options.signal.addEventListener("abort", () => request("tasks/cancel", { taskId }, { meta: options.meta }).catch(() => {}));
   for (;;) {
     const task = await request("tasks/get", { taskId }, options);
     if (task.statusMessage) user.notify({ method: "notifications/progress", params: { message: task.statusMessage } });

@@ -60,7 +60,7 @@ async function run(tool, args, meta, output, signal) {
   const logs = h("div", { class: "logs mono", role: "log", tabindex: 0, hidden: true });
   const questions = h("div", { class: "stack" });
   const result = h("div", { class: "stack", id: "result" });
-  const calls = h("a", { href: `#/calls?${new URLSearchParams({ tool: tool.name })}`, target: "_blank" }, "Timelines");
+  const calls = h("a", { href: `#/calls?${new URLSearchParams({ tool: tool.name })}`, target: "_blank", rel: "opener" }, "Timelines");
   fill(output, h("div", { class: "heading" }, mono(tool.name), state, h("span", { class: "end" }, calls), cancel), progress, logs, questions, result);
 
   const notify = ({ method, params }) => {
@@ -76,8 +76,11 @@ async function run(tool, args, meta, output, signal) {
     }
   };
   const askUser = async (requests) => {
+    // Between two rounds there is no request to cancel: the user declines instead.
+    cancel.hidden = true;
     fill(state, badge("waiting"));
     const answers = await ask(requests, questions, signal);
+    cancel.hidden = false;
     fill(state, badge("running"));
     return answers;
   };
