@@ -100,9 +100,11 @@ func TestACancelledRequestStopsItsToolAndGetsNoResponse(t *testing.T) {
 		}
 		c.post(encode(cancel)).wantStatus(t, http.StatusAccepted)
 		wantCause(t, g, "bored")
-		if rest := stream.rest(t); len(rest) > 0 {
-			t.Errorf("the cancelled request got %s", rest[0].raw)
+		rest := stream.rest(t)
+		if len(rest) != 1 || rest[0].raw != "" {
+			t.Fatalf("the cancelled request got %+v, want only an id", rest)
 		}
+		c.resume(rest[0].eventID).wantStatus(t, http.StatusNoContent)
 	})
 }
 

@@ -74,6 +74,7 @@ func (x *exchange) resume(lastEventID string) error {
 	_, credentials := x.from.splitHeader()
 	d := &dialogue{relay: relay{exchange: x, listener: listener, cursor: last.Cursor}, seat: stream.Seat, sealed: last.Stream, resumed: true}
 	d.era = d
+	d.expose() // at once, as finding the call may take long, and this connection may break too
 	d.stream = x.sys.Attach(stream.Ref, calls.Attach{
 		Caller: x.from.Caller, Cursor: last.Cursor, Listener: listener, Credentials: credentials, Resumable: true, Seat: d.seat,
 	})
@@ -181,6 +182,9 @@ func (d *dialogue) settle() bool {
 	// Without an id of its own, a client might resume from the event before, and get the response twice.
 	if d.identified || d.resumed {
 		r.eventID = d.identify(handle.EventID{End: true})
+	}
+	if r.message == nil && r.eventID != nil && d.version.Primes() {
+		d.out.send(r.eventID, nil)
 	}
 	d.end(r)
 	return true
