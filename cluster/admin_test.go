@@ -30,6 +30,7 @@ import (
 type operated struct {
 	*testbed.Bed
 	t        *testing.T
+	reg      *call.Registry
 	node     *cluster.Node
 	mcp, log string
 	operator admin.Client
@@ -41,7 +42,7 @@ func operate(t *testing.T, cfg cluster.NodeConfig) *operated {
 	call.AddTool(reg, call.Tool{Name: "guarded", Version: "1", Durable: true}, func(c *call.Context, _ struct{}) (string, error) {
 		return "done", call.Confirm(c, "Sure?")
 	})
-	o := &operated{Bed: testbed.New(t), t: t, log: filepath.Join(t.TempDir(), "log")}
+	o := &operated{Bed: testbed.New(t), t: t, reg: reg, log: filepath.Join(t.TempDir(), "log")}
 	log, err := os.Create(o.log)
 	o.Must(err)
 	t.Cleanup(func() { log.Close() })
@@ -191,6 +192,23 @@ func TestAnOperatorFindsFollowsAndCancelsACallFromAnotherNode(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestStatusCountsOpenCallsUnderTheVersionThatTheyBeganWith(t *testing.T) {
+	o := operate(t, cluster.NodeConfig{})
+	o.Must(o.call("acme", "guarded", func() {
+		call.AddTool(o.reg, call.Tool{Name: "guarded", Version: "2"}, func(*call.Context, struct{}) (string, error) { return "", nil })
+		o.Eventually(func() error {
+			status, err := o.operator.Status(t.Context())
+			if err != nil {
+				return err
+			}
+			if old, next := status.Entries[0], status.Entries[1]; old.Newest || old.Open != 1 || next.Version != "2" || !next.Newest || next.Open != 0 {
+				return fmt.Errorf("the entries are %+v", status.Entries)
+			}
+			return nil
+		})
+	}))
 }
 
 func TestErasingATenantLeavesTheOthers(t *testing.T) {
