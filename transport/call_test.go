@@ -128,7 +128,7 @@ func TestAClientIsToldWhenAnOperatorCancelsItsCall(t *testing.T) {
 
 func wantCause(t *testing.T, g *gate, mention string) {
 	t.Helper()
-	if cause := receive(t, g.cancelled); !strings.Contains(cause.Error(), mention) {
+	if cause := receive(t, g.cancelled); !strings.Contains(cause, mention) {
 		t.Errorf("the tool was cancelled with %q, want a mention of %q", cause, mention)
 	}
 }

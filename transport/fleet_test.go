@@ -109,11 +109,11 @@ type gate struct {
 	entered chan string
 	open    chan struct{}
 	// cancelled receives the cause, if the call is cancelled first.
-	cancelled chan error
+	cancelled chan string
 }
 
 func (f *fleet) newGate() *gate {
-	g := &gate{rand.Text(), make(chan string, 8), make(chan struct{}), make(chan error, 8)}
+	g := &gate{rand.Text(), make(chan string, 8), make(chan struct{}), make(chan string, 8)}
 	f.gates.Store(g.name, g)
 	return g
 }
@@ -148,7 +148,7 @@ func (f *fleet) registry() *call.Registry {
 		select {
 		case <-g.open:
 		case <-c.Done():
-			g.cancelled <- context.Cause(c)
+			g.cancelled <- context.Cause(c).Error()
 			return "", c.Err()
 		}
 		c.Infof("through")
