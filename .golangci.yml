@@ -14,6 +14,10 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # Logging, sampling and roots are deprecated in MCP, and still work.
+      - linters: [staticcheck]
+        text: SEP-2577
     paths:
       - node_modules
   settings:

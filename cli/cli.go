@@ -30,8 +30,10 @@ var subcommands = []func(*app) *cobra.Command{
 	(*app).callsCommand,
 	(*app).listCommand,
 	(*app).rotateKeyCommand,
+	(*app).serveCommand,
 	(*app).statusCommand,
 	(*app).versionCommand,
+	(*app).workerCommand,
 }
 
 // app is what every subcommand shares.

@@ -59,6 +59,11 @@ type Command struct {
 	Browser *Browser `msgpack:"browser,omitempty"`
 }
 
+// Empty reports whether the command asks for nothing.
+func (c *Command) Empty() bool {
+	return len(c.Answers) == 0 && c.Cancel == nil && !c.Expose && c.Browser == nil
+}
+
 // A Browser has come back from a URL question.
 type Browser struct {
 	State string `msgpack:"state"`
@@ -74,7 +79,7 @@ type Role uint8
 
 const (
 	// Client gets progress, logs, open questions (Asked; then Accepted or
-	// Answered when they close), Exposed, TaskBegan and Finished. While one is
+	// Answered when they close), Exposed, TaskBegan, Cancelled and Finished. While one is
 	// attached, the call is wanted.
 	Client Role = iota
 	// Watcher gets the call's summary and then every event, and keeps nothing alive.
@@ -95,8 +100,8 @@ type Attach struct {
 	TaskOnly bool    `msgpack:"task_only,omitempty"`
 	Cursor   Cursor  `msgpack:"cursor"`
 	Command  Command `msgpack:"command"`
-	// Latest, for a repeated request that has no position, replaces the backlog
-	// by the latest progress.
+	// Latest is for a request that may be a repeat, whose position is then unknown.
+	// Unless it answers an open question, its backlog is only the latest progress.
 	Latest bool `msgpack:"latest,omitempty"`
 
 	// Listener and Credentials come from the current request.

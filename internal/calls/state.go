@@ -4,6 +4,7 @@
 package calls
 
 import (
+	"encoding/json"
 	"slices"
 
 	"github.com/callstead/callstead/events"
@@ -40,6 +41,8 @@ type State struct {
 	Noted Cursor
 
 	Steps map[events.StepID]*Step
+	// Sleeps lists the steps that wait for a time.
+	Sleeps []events.StepID
 	// Questions holds the latest question of each identity, and Open those not yet closed.
 	Questions map[string]*Question
 	Open      []*Question
@@ -62,6 +65,9 @@ type Question struct {
 	*events.Asked
 	Seq uint64
 	At  events.Time
+	// Attempt is the one that asked, and First its params before any invalid answer.
+	Attempt int
+	First   json.RawMessage
 	// Accepted says that only the browser is still awaited.
 	Accepted bool
 	Answer   *events.Answered
@@ -113,11 +119,15 @@ func (s *State) apply(e events.Event) {
 	case *events.StepStarted:
 		step := s.step(body.Step)
 		step.Attempt, step.Until, s.Promised = s.Attempt, body.Until, true
+		if body.Until != 0 {
+			s.Sleeps = append(s.Sleeps, body.Step)
+		}
 	case *events.StepFinished:
 		s.step(body.Step).Result = &body.Result
+		s.Sleeps = slices.DeleteFunc(s.Sleeps, func(id events.StepID) bool { return id == body.Step })
 		s.Promised, s.Losses, s.Suspended = true, 0, false
 	case *events.Asked:
-		s.ask(&Question{Asked: body, Seq: e.Seq, At: e.At})
+		s.ask(&Question{Asked: body, Seq: e.Seq, At: e.At, Attempt: s.Attempt, First: body.Params})
 	case *events.Accepted:
 		if q := s.open(body.Key); q != nil {
 			q.Accepted = true
@@ -127,7 +137,7 @@ func (s *State) apply(e events.Event) {
 	case *events.Cancelled:
 		s.Cancelled, s.Suspended = body, false
 	case *events.Finished:
-		s.Finished, s.Host, s.Open = body, "", nil
+		s.Finished, s.Host, s.Open, s.Sleeps = body, "", nil, nil
 	}
 }
 
@@ -145,8 +155,11 @@ func (s *State) ask(q *Question) {
 	if s.Questions == nil {
 		s.Questions, s.keys = map[string]*Question{}, map[string]bool{}
 	}
+	if before := s.Questions[q.Identity]; before != nil && q.Retry > 0 {
+		q.First = before.First
+	}
 	s.Questions[q.Identity], s.keys[q.Key] = q, true
-	s.Open = append(s.Open, q)
+	s.Open, s.Promised = append(s.Open, q), true
 }
 
 func (s *State) answer(a *events.Answered) {
@@ -171,4 +184,24 @@ func (s *State) open(key string) *Question {
 // Shown returns the open questions that wait for the client.
 func (s *State) Shown() []*Question {
 	return slices.DeleteFunc(slices.Clone(s.Open), func(q *Question) bool { return q.Accepted })
+}
+
+// Due returns the earliest stored deadline, or 0.
+func (s *State) Due() events.Time {
+	due := s.Started.Deadline
+	for _, q := range s.Open {
+		due = Earlier(due, q.Expires)
+	}
+	for _, id := range s.Sleeps {
+		due = Earlier(due, s.Steps[id].Until)
+	}
+	return due
+}
+
+// Earlier returns the earlier of two times, of which 0 is never.
+func Earlier(a, b events.Time) events.Time {
+	if a == 0 || (b != 0 && b < a) {
+		return b
+	}
+	return a
 }

@@ -3,12 +3,14 @@
 package catalog
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 
 	"github.com/yosida95/uritemplate/v3"
 
 	"github.com/callstead/callstead/events"
+	"github.com/callstead/callstead/internal/schema"
 	"github.com/callstead/callstead/internal/wire"
 )
 
@@ -36,6 +38,12 @@ type Entry struct {
 	Hosts []string
 
 	template *uritemplate.Template
+	input    *schema.Schema
+}
+
+// Arguments checks the arguments of a tool that leaves that to the node, and applies its defaults.
+func (e *Entry) Arguments(args json.RawMessage) (json.RawMessage, error) {
+	return e.input.Arguments(args, false)
 }
 
 // Allows reports whether caller has the scopes that the entry requires.

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/mod/semver"
 
 	"github.com/callstead/callstead/events"
+	"github.com/callstead/callstead/internal/schema"
 	"github.com/callstead/callstead/internal/wire"
 )
 
@@ -91,7 +92,14 @@ func newEntry(entry wire.Entry) (*Entry, error) {
 	e := &Entry{Entry: entry}
 	var err error
 	switch entry.Target.Kind {
-	case events.Tool, events.Prompt, events.Resource:
+	case events.Prompt, events.Resource:
+	case events.Tool:
+		if !entry.Validates {
+			var tool struct{ InputSchema json.RawMessage }
+			if err = json.Unmarshal(entry.Definition, &tool); err == nil {
+				e.input, err = schema.Compile(tool.InputSchema)
+			}
+		}
 	case events.Template:
 		e.template, err = uritemplate.New(entry.Target.Name)
 	default:

@@ -22,6 +22,9 @@ type Registry struct {
 	Info         mcp.Implementation
 	Instructions string
 	Lifespan     Lifespan
+	// Intercept, if set, wraps the link of every attempt that a node runs itself.
+	// A link that sends wire.Gone and drops what follows is a crash, to the node.
+	Intercept func(start wire.Frame, link Link) Link
 
 	mu       sync.RWMutex
 	handlers map[events.Target]registered

@@ -146,7 +146,7 @@ func (r *Run) Deliver(frame wire.Frame) {
 	}
 }
 
-// Unanswered returns the frames that a new owner must be sent again.
+// Unanswered returns the frames to send again when an owner attaches.
 func (r *Run) Unanswered() []wire.Frame {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -26,6 +26,8 @@ type Start struct {
 	TimeoutMS int64 `msgpack:"timeout_ms,omitempty"`
 	// CallbackURL is where a browser comes back to after a URL question.
 	CallbackURL string `msgpack:"callback_url,omitempty"`
+	// Traceparent names the call's span, in the form of W3C Trace Context.
+	Traceparent string `msgpack:"traceparent,omitempty"`
 }
 
 // Listener describes whoever listens to a call now. It changes from round to round.
@@ -37,7 +39,7 @@ type Listener struct {
 }
 
 // Attach says that its sender owns the call. An owner repeats it every few
-// seconds. A handler answers a new epoch by sending its open requests again.
+// seconds, and the handler answers by sending its open requests again.
 type Attach struct {
 	Epoch int `msgpack:"epoch"`
 }

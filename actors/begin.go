@@ -1,0 +1,101 @@
+package actors
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/callstead/callstead/events"
+	"github.com/callstead/callstead/internal/admit"
+	"github.com/callstead/callstead/internal/calls"
+	"github.com/callstead/callstead/internal/catalog"
+	"github.com/callstead/callstead/internal/core"
+	"github.com/callstead/callstead/internal/rawjson"
+	"github.com/callstead/callstead/internal/wire"
+	"github.com/callstead/callstead/mcp"
+)
+
+// A beginning is a call that does not exist yet, unless it has an idempotency key.
+type beginning struct {
+	started events.Started
+	task    bool
+	// durable says that the call is sure to need the store.
+	durable bool
+	// invalid is the result of a call whose arguments the node found wrong.
+	invalid *wire.Return
+	// pass is set for a call with no key, which is admitted before it has an actor.
+	pass admit.Pass
+}
+
+func (s *system) Start(begin *core.Begin) (core.Stream, error) {
+	b, err := s.prepare(begin)
+	if err == nil && begin.Key == "" {
+		b.pass, err = s.admit(b)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.open(calls.Ref{Call: b.started.Call, Node: s.Node()}, &begin.Attach, b), nil
+}
+
+func (s *system) prepare(begin *core.Begin) (*beginning, *mcp.Error) {
+	entry, b := begin.Entry, &beginning{started: begin.Started}
+	started, can := &b.started, begin.Attach.Listener.Can
+	started.Node, started.Target, started.Caller = s.Node(), entry.Target, begin.Attach.Caller
+	started.Replayable, started.Private = entry.Replayable, started.Private || entry.Private || s.cfg.Private
+	if entry.TimeoutMS > 0 {
+		started.Deadline = calls.Earlier(started.Deadline, events.Now().Add(time.Duration(entry.TimeoutMS)*time.Millisecond))
+	}
+
+	needs := entry.Needs
+	if entry.Task == wire.TaskRequired && started.Parent == "" && started.Request.Transport != "direct" {
+		needs |= mcp.CanPollTasks
+	}
+	if lacks := needs &^ can; lacks != 0 && started.Method != "completion/complete" {
+		return nil, lacks.Missing()
+	}
+	if started.Method == "tools/call" && !entry.Validates {
+		b.checkArguments(entry)
+	}
+	b.task = entry.Task != "" && !entry.TaskLater && can.Has(mcp.CanPollTasks) && b.invalid == nil
+	b.durable = entry.Durable || b.task || begin.Key != ""
+
+	if begin.Key == "" {
+		started.Call = randomID()
+		return b, nil
+	}
+	// The hidden context is part of the id, since one host's credential may act for many users.
+	started.Call = calls.Digest(started.Caller.Tenant, started.Caller.Subject, string(started.Hidden),
+		started.Method, entry.Target.Name, begin.Key)
+	started.Fingerprint = calls.Digest(string(rawjson.Canonical(started.Args)))
+	begin.Attach.Fingerprint, begin.Attach.Latest = started.Fingerprint, true
+	// A repeat may carry the answers to the questions that the first request got.
+	for key, answer := range started.Answers {
+		if begin.Attach.Command.Answers == nil {
+			begin.Attach.Command.Answers = map[string]events.Result{}
+		}
+		begin.Attach.Command.Answers[key] = events.Result{Value: answer}
+	}
+	return b, nil
+}
+
+// checkArguments does for a worker in another language what package call does for one in Go.
+func (b *beginning) checkArguments(entry *catalog.Entry) {
+	args, err := entry.Arguments(b.started.Args)
+	if err == nil {
+		b.started.Args = args
+		return
+	}
+	b.invalid = &wire.Return{IsError: true, Result: fmt.Appendf(nil, `{"content":[{"type":"text","text":%s}],"isError":true}`, rawjson.Quote(err.Error()))}
+}
+
+func (s *system) admit(b *beginning) (admit.Pass, *mcp.Error) {
+	if s.evicted.Load() {
+		return admit.Pass{}, errClosed
+	}
+	if b.durable {
+		if err := s.cfg.Store.Writable(); err != nil {
+			return admit.Pass{}, err
+		}
+	}
+	return s.cfg.Gate.Enter(b.started.Caller.Tenant, time.Now())
+}

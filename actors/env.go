@@ -1,0 +1,98 @@
+package actors
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/anthdm/hollywood/actor"
+
+	"github.com/callstead/callstead/events"
+	"github.com/callstead/callstead/internal/calls"
+	"github.com/callstead/callstead/internal/store"
+	"github.com/callstead/callstead/internal/wire"
+	"github.com/callstead/callstead/mcp"
+)
+
+// This file makes a call actor the calls.Env of its machine.
+
+// appendTimeout is how long a call waits for a store that is away, before its actor gives it up.
+const appendTimeout = 2 * time.Minute
+
+var _ calls.Env = (*callActor)(nil)
+
+func (a *callActor) Writable() *mcp.Error { return a.sys.cfg.Store.Writable() }
+func (a *callActor) MayAsk() *mcp.Error   { return a.pass.MayWait() }
+
+func (a *callActor) Append(record calls.Record) {
+	s, after, index := a.sys, a.head.Seq, a.index()
+	go func() {
+		ctx, cancel := context.WithTimeout(s.ctx, appendTimeout)
+		defer cancel()
+		began := time.Now()
+		head, err := s.cfg.Store.Append(ctx, a.id, after, record.Events, index, record.Keep)
+		s.cfg.Observer.Appended(time.Since(began))
+		a.tell(appended{head, err})
+	}()
+}
+
+func (a *callActor) index() store.Index {
+	state := a.machine.State()
+	started := state.Started
+	index := store.Index{Node: a.sys.Node(), Finished: state.Finished != nil, Tenant: started.Caller.Tenant, Subject: started.Caller.Subject}
+	if index.Finished {
+		return index
+	}
+	index.Kind, index.Name, index.Version, index.Created = started.Target.Kind, started.Target.Name, started.Target.Version, state.Created
+	index.Session, index.Request = started.Request.Session, requestHash(started.Request.ID)
+	index.Waiting, index.Fragile = len(state.Open) > 0, !started.Replayable && state.Host == index.Node
+	if index.Released = state.Released; state.Released {
+		if index.Due = state.Updated; state.Suspended {
+			index.Due = state.Due()
+		}
+	}
+	return index
+}
+
+func (a *callActor) verify(after uint64) {
+	ctx, cancel := context.WithTimeout(a.sys.ctx, verifyEvery)
+	defer cancel()
+	head, err := a.sys.cfg.Store.Head(ctx, a.id)
+	a.tell(verified{after, errors.Is(err, store.ErrNotFound) || head.Seq > after})
+}
+
+func (a *callActor) Archive(log []events.Event) { a.sys.cfg.Store.Archive(log) }
+
+func (a *callActor) Place(attempt int, waited time.Duration) string {
+	return a.ticket.Place(attempt, waited, a.machine.State().Runs > 0)
+}
+
+func (a *callActor) ToHandler(host string, frame wire.Frame) { a.ticket.Send(host, frame) }
+
+func (a *callActor) CanHandOver(withHandler bool) bool {
+	return a.sys.successor(a.id) != "" && (!withHandler || a.ticket.RunsElsewhere())
+}
+
+func (a *callActor) Deliver(to calls.Addr, delivery *calls.Delivery) {
+	a.sys.engine.SendWithSender(actor.NewPID(to.Node, to.ID), delivery, a.pid)
+}
+
+func (a *callActor) Unseal(sealed string) (string, error) {
+	url, err := a.sys.UnsealNow(calls.BrowserBinding(a.id), sealed)
+	return string(url), err
+}
+
+func (a *callActor) Describe(tool string) json.RawMessage {
+	if entry := a.sys.Catalog().Find(a.machine.State().Started.Caller, events.Tool, tool); entry != nil {
+		return entry.Definition
+	}
+	return nil
+}
+
+func (a *callActor) Session(request wire.Frame) {
+	started := a.machine.State().Started
+	go func() {
+		a.tell(sessionReply{request, a.sys.useSession(started, request.Body.(*wire.Session))})
+	}()
+}

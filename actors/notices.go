@@ -1,0 +1,104 @@
+package actors
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/anthdm/hollywood/actor"
+
+	"github.com/callstead/callstead/internal/pipe"
+	"github.com/callstead/callstead/internal/wire"
+	"github.com/callstead/callstead/mcp"
+)
+
+// The topics of the actors' own notices.
+const (
+	topicCancel  = "actors/cancel"
+	topicSession = "actors/session"
+	topicKeys    = "actors/keys"
+)
+
+// settleTimeout bounds the wait for other nodes to take a notice.
+const settleTimeout = time.Second
+
+type notices struct {
+	mu        sync.RWMutex
+	listeners map[string]map[*func([]byte)]struct{}
+}
+
+func (n *notices) deliver(topic string, payload []byte) {
+	n.mu.RLock()
+	listeners := slices.Collect(maps.Keys(n.listeners[topic]))
+	n.mu.RUnlock()
+	for _, hear := range listeners {
+		(*hear)(payload)
+	}
+}
+
+func (s *system) Listen(topic string, hear func(payload []byte)) (stop func()) {
+	n := &s.notices
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.listeners == nil {
+		n.listeners = map[string]map[*func([]byte)]struct{}{}
+	}
+	if n.listeners[topic] == nil {
+		n.listeners[topic] = map[*func([]byte)]struct{}{}
+	}
+	n.listeners[topic][&hear] = struct{}{}
+	return func() {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		if delete(n.listeners[topic], &hear); len(n.listeners[topic]) == 0 {
+			delete(n.listeners, topic)
+		}
+	}
+}
+
+func (s *system) Announce(topic string, payload []byte) { s.notices.deliver(topic, payload) }
+
+func (s *system) Broadcast(topic string, payload []byte) {
+	s.tellOthers(topic, payload)
+	s.Announce(topic, payload)
+}
+
+func (s *system) Tell(node, topic string, payload []byte) error {
+	switch {
+	case node == s.Node():
+		s.Announce(topic, payload)
+	case wire.Role(node) != wire.RoleNode || s.cfg.Members.Absent(node) > 0:
+		return mcp.Errorf(mcp.CodeUnavailable, "the node that held this stream is gone: connect again")
+	default:
+		s.engine.Send(actor.NewPID(node, "notices"), &notice{topic, payload})
+	}
+	return nil
+}
+
+func (s *system) tellOthers(topic string, payload []byte) (receipts []*pipe.Receipt) {
+	for _, node := range s.cfg.Members.Nodes(true) {
+		receipt := s.remoter.send(actor.NewPID(node, "notices"), &notice{topic, payload}, nil)
+		if s.cfg.Pipe.Unheard(node).IsZero() {
+			receipts = append(receipts, receipt)
+		}
+	}
+	return receipts
+}
+
+// settleOthers is tellOthers for news that the client's next request, at any node, must find there.
+func (s *system) settleOthers(ctx context.Context, topic string, payload []byte) {
+	receipts := s.tellOthers(topic, payload)
+	if len(receipts) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
+	defer cancel()
+	for _, receipt := range receipts {
+		select {
+		case <-receipt.Done():
+		case <-ctx.Done():
+		}
+	}
+}

@@ -1,0 +1,174 @@
+package actors
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/callstead/callstead/events"
+	"github.com/callstead/callstead/internal/calls"
+	"github.com/callstead/callstead/internal/codec"
+	"github.com/callstead/callstead/internal/core"
+	"github.com/callstead/callstead/internal/store"
+	"github.com/callstead/callstead/internal/wire"
+	"github.com/callstead/callstead/mcp"
+)
+
+func (s *system) Members() []core.Member {
+	var all []core.Member
+	for _, beat := range append([]wire.Heartbeat{s.cfg.Pool.Heartbeat()}, s.cfg.Members.List()...) {
+		all = append(all, core.Member{
+			ID: beat.ID, Role: wire.Role(beat.ID), Name: beat.Name, Version: beat.Version,
+			Since: events.Time(0).Add(time.Duration(beat.SinceMS) * time.Millisecond), Slots: beat.Slots, Busy: beat.Busy, Draining: beat.Draining,
+		})
+	}
+	slices.SortFunc(all, func(a, b core.Member) int { return cmp.Or(cmp.Compare(a.Role, b.Role), cmp.Compare(a.Since, b.Since)) })
+	return all
+}
+
+func (s *system) OpenCalls(ctx context.Context) ([]core.OpenCall, error) {
+	heads, err := s.cfg.Store.Scan(ctx, func(index store.Index) bool { return !index.Finished })
+	if err != nil {
+		return nil, s.clientError(err)
+	}
+	open := make([]core.OpenCall, 0, len(heads))
+	for call, head := range heads {
+		c := core.OpenCall{
+			Call: call, Target: events.Target{Kind: head.Kind, Name: head.Name, Version: head.Version},
+			Tenant: head.Tenant, Subject: head.Subject, Created: head.Created, Waiting: head.Waiting,
+		}
+		if !head.Released {
+			c.Owner = head.Node
+		}
+		open = append(open, c)
+	}
+	slices.SortFunc(open, func(a, b core.OpenCall) int { return cmp.Compare(b.Created, a.Created) })
+	return open, nil
+}
+
+func (s *system) History(ctx context.Context) iter.Seq2[[]events.Event, error] {
+	return s.cfg.Store.History(ctx, "")
+}
+
+func (s *system) Events(ctx context.Context, call string) ([]events.Event, error) {
+	if !calls.ValidID(call) {
+		return nil, calls.ErrNotFound
+	}
+	var log []events.Event
+	head, err := s.cfg.Store.Head(ctx, call)
+	if err == nil {
+		log, head, err = s.cfg.Store.Load(ctx, call, head)
+	}
+	switch {
+	case err == nil && !head.Finished:
+		return log, nil
+	case errors.As(err, new(store.Unreadable)):
+		return nil, mcp.Errorf(mcp.CodeInternalError, "the journal of call %s cannot be read: %v", call, err)
+	case err != nil && !errors.Is(err, store.ErrNotFound):
+		return nil, s.clientError(err)
+	}
+	// A journal's last record is only a summary. History has the whole, as soon as its node has written it.
+	if log != nil {
+		finishedAt := log[len(log)-1].At
+		if err := pause(ctx, finishedAt.Add(2*store.HistoryDelay).Sub(events.Now())); err != nil {
+			return nil, err
+		}
+	}
+	for evs, err := range s.cfg.Store.History(ctx, call) {
+		if err != nil {
+			return nil, s.clientError(err)
+		}
+		if evs[0].Body.(*events.Started).Call == call {
+			return evs, nil
+		}
+	}
+	if log == nil {
+		return nil, calls.ErrNotFound
+	}
+	return log, nil
+}
+
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (s *system) Erase(ctx context.Context, what core.Erasure) (int, error) {
+	if what == (core.Erasure{}) {
+		return 0, mcp.Errorf(mcp.CodeInvalidParams, "name the call, tenant or subject to erase")
+	}
+	erased := map[string]bool{}
+	err := s.eraseJournals(ctx, what, erased)
+	if err == nil && what.Call == "" {
+		err = s.cfg.Store.RemoveSessions(ctx, what.Tenant, what.Subject)
+		all := codec.Marshal(sessionKey{Tenant: what.Tenant, Subject: what.Subject})
+		s.settleOthers(ctx, topicSession, all)
+		s.hearSession(all)
+	}
+	if err == nil {
+		err = pause(ctx, 2*store.HistoryDelay) // for the packs that other nodes have in hand
+	}
+	if err == nil {
+		err = s.cfg.Store.EraseHistory(ctx, func(started *events.Started) bool {
+			if !what.Matches(started.Call, started.Caller) && (what.Call == "" || started.Parent != what.Call) {
+				return false
+			}
+			erased[started.Call] = true
+			return true
+		})
+	}
+	if err != nil {
+		return len(erased), s.clientError(err)
+	}
+	return len(erased), nil
+}
+
+func (s *system) eraseJournals(ctx context.Context, what core.Erasure, erased map[string]bool) error {
+	whose := core.Erasure{Tenant: what.Tenant, Subject: what.Subject}
+	heads, err := s.cfg.Store.Scan(ctx, func(index store.Index) bool {
+		return whose.Matches("", events.Caller{Tenant: index.Tenant, Subject: index.Subject})
+	})
+	if err != nil {
+		return err
+	}
+	// All are cancelled before any is waited for, so that their grace times overlap.
+	watchers := map[string]*stream{}
+	for call, head := range heads {
+		if what.Call != "" && call != what.Call {
+			delete(heads, call)
+		} else if !head.Finished {
+			cancel := calls.Command{Cancel: &events.Cancelled{By: events.ByOperator, Reason: "its data is being erased"}}
+			watchers[call] = s.open(calls.Ref{Call: call}, &calls.Attach{Role: calls.Watcher, AnyCaller: true, Command: cancel}, nil)
+			defer watchers[call].Close(calls.MayReturn)
+		}
+	}
+	for call := range heads {
+		for done := watchers[call] == nil; !done; _, done, _ = watchers[call].take() {
+			select {
+			case <-watchers[call].Ready():
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+		if err := s.cfg.Store.Erase(ctx, call); err != nil {
+			return err
+		}
+		erased[call] = true
+	}
+	return nil
+}
+
+func (s *system) RotateKey(ctx context.Context) error {
+	if err := s.Rotate(ctx); err != nil {
+		return s.clientError(err)
+	}
+	s.settleOthers(ctx, topicKeys, nil)
+	return nil
+}

@@ -1,0 +1,106 @@
+package actors
+
+import (
+	"strings"
+	"sync"
+
+	"github.com/anthdm/hollywood/actor"
+	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/callstead/callstead/internal/calls"
+	"github.com/callstead/callstead/internal/codec"
+	"github.com/callstead/callstead/internal/pipe"
+)
+
+// The messages that cross between nodes. All of them may be lost, and none does harm twice.
+type (
+	// attach joins its sender to a call, and starts the call if it has a beginning.
+	attach struct {
+		Attach calls.Attach `msgpack:"attach"`
+		Hops   int          `msgpack:"hops,omitempty"`
+
+		beginning *beginning
+	}
+	renew  struct{}
+	detach struct {
+		How calls.Parting `msgpack:"how"`
+	}
+	// wake makes a node look at a call that may need an owner.
+	wake struct{}
+	// claimed tells a call's last owner that it has a new one.
+	claimed struct{}
+	notice  struct {
+		Topic   string `msgpack:"topic"`
+		Payload []byte `msgpack:"payload"`
+	}
+)
+
+var messages = codec.NewUnion(map[string]any{
+	"attach":   (*attach)(nil),
+	"renew":    (*renew)(nil),
+	"detach":   (*detach)(nil),
+	"wake":     (*wake)(nil),
+	"claimed":  (*claimed)(nil),
+	"notice":   (*notice)(nil),
+	"delivery": (*calls.Delivery)(nil),
+})
+
+type envelope[M any] struct {
+	To      string `msgpack:"to"`
+	Node    string `msgpack:"node,omitempty"`
+	From    string `msgpack:"from,omitempty"`
+	Type    string `msgpack:"type"`
+	Message M      `msgpack:"message"`
+}
+
+// remoter is hollywood's way to other nodes. A node's address is its id.
+type remoter struct {
+	self string
+	pipe *pipe.Endpoint
+}
+
+var _ actor.Remoter = remoter{}
+
+func (r remoter) Address() string { return r.self }
+
+// Start does not listen yet: a delivery before the engine is complete would race with it.
+func (r remoter) Start(*actor.Engine) error { return nil }
+
+func (r remoter) Stop() *sync.WaitGroup {
+	r.pipe.Close()
+	return new(sync.WaitGroup)
+}
+
+func (r remoter) Send(to *actor.PID, message any, sender *actor.PID) { r.send(to, message, sender) }
+
+func (r remoter) send(to *actor.PID, message any, sender *actor.PID) *pipe.Receipt {
+	e := envelope[any]{To: to.ID, Node: sender.GetAddress(), From: sender.GetID(), Type: messages.Name(message), Message: message}
+	receipt, _ := r.pipe.Send(to.Address, &e) // streams notice a loss, and attach again
+	return receipt
+}
+
+// fromNode takes a message from another node's remoter.
+func (s *system) fromNode(node string, data []byte) {
+	var e envelope[msgpack.RawMessage]
+	var message any
+	err := codec.Unmarshal(data, &e)
+	if err == nil {
+		message, err = messages.Decode(e.Type, e.Message)
+	}
+	if err != nil {
+		s.cfg.Log.Warn("cannot read a message from another node", "from", node, "cause", err)
+		return
+	}
+	sender := actor.NewPID(e.Node, e.From)
+	switch message := message.(type) {
+	case nil:
+	case *notice:
+		s.notices.deliver(message.Topic, message.Payload)
+	default:
+		if call, ok := strings.CutPrefix(e.To, callKind+"/"); ok {
+			s.toCall(call, message, sender)
+		} else {
+			s.engine.SendLocal(actor.NewPID(s.Node(), e.To), message, sender)
+		}
+	}
+}

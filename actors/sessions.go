@@ -1,0 +1,158 @@
+package actors
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"strconv"
+
+	"github.com/callstead/callstead/events"
+	"github.com/callstead/callstead/internal/calls"
+	"github.com/callstead/callstead/internal/codec"
+	"github.com/callstead/callstead/internal/core"
+	"github.com/callstead/callstead/internal/wire"
+	"github.com/callstead/callstead/mcp"
+	"github.com/callstead/callstead/session"
+)
+
+func randomID() string {
+	var bits [16]byte
+	rand.Read(bits[:])
+	return calls.ID(bits)
+}
+
+func (s *system) OpenSession(ctx context.Context, caller events.Caller, client events.Client) (*session.State, error) {
+	ctx, cancel := context.WithTimeout(ctx, searchTimeout)
+	defer cancel()
+	room, err := s.cfg.Store.RoomForSession(ctx, caller.Tenant, s.cfg.MaxSessions)
+	if err != nil {
+		return nil, s.clientError(err)
+	}
+	if !room {
+		return nil, s.cfg.Gate.Refuse("max-tenant-sessions", "this tenant has %d sessions", s.cfg.MaxSessions)
+	}
+	key, now := sessionKey{caller.Tenant, caller.Subject, randomID()}, events.Now()
+	evs := []events.Event{{Seq: 1, At: now, Body: &events.SessionOpened{Session: key.ID, Caller: key.caller(), Client: client}}}
+	seq, err := s.cfg.Store.SaveSession(ctx, caller, key.ID, 0, evs)
+	if err != nil {
+		return nil, s.clientError(err)
+	}
+	state := session.Fold(evs)
+	s.sessionActor(key).tell(sessionResult{storedSession: storedSession{state, seq, now}})
+	return state, nil
+}
+
+func (s *system) sessionActor(key sessionKey) *sessionActor {
+	if a, ok := s.sessions.Load(key); ok {
+		return a.(*sessionActor)
+	}
+	// The id is numbered, as another caller may ask for the same session, and find none.
+	a := &sessionActor{key: key}
+	a.spawn(s, "session/"+strconv.FormatUint(s.streams.Add(1), 36), a)
+	winner, lost := s.sessions.LoadOrStore(key, a)
+	if lost {
+		a.Shutdown()
+	}
+	return winner.(*sessionActor)
+}
+
+func (s *system) Session(ctx context.Context, caller events.Caller, id string) (*session.State, error) {
+	key := sessionKey{caller.Tenant, caller.Subject, id}
+	if a, ok := s.sessions.Load(key); ok {
+		a := a.(*sessionActor)
+		if state := a.current.Load(); state != nil && !state.Closed {
+			if !a.used.Load() {
+				a.used.Store(true)
+			}
+			return state, nil
+		}
+	}
+	return s.askSession(ctx, key, nil)
+}
+
+func (s *system) askSession(ctx context.Context, key sessionKey, change events.Body) (*session.State, error) {
+	if !calls.ValidID(key.ID) {
+		return nil, core.ErrNoSession
+	}
+	for s.ctx.Err() == nil {
+		request := sessionRequest{change, make(chan sessionResult, 1)}
+		s.sessionActor(key).tell(request)
+		select {
+		case result := <-request.reply:
+			if !errors.Is(result.err, errSessionActorGone) {
+				return result.state, result.err
+			}
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	return nil, errClosed
+}
+
+func (s *system) ChangeSession(ctx context.Context, caller events.Caller, id string, change events.Body) (*session.State, error) {
+	key := sessionKey{caller.Tenant, caller.Subject, id}
+	// Once asked for, the change may be stored, and then the others must hear of it.
+	ctx = context.WithoutCancel(ctx)
+	state, err := s.askSession(ctx, key, change)
+	if err != nil {
+		return nil, err
+	}
+	s.settleOthers(ctx, topicSession, codec.Marshal(key))
+	s.Announce(core.TopicSession+id, nil)
+	if state.Closed {
+		s.CancelRequest(id, nil, "the session was closed")
+		if err := s.cfg.Store.RemoveSession(ctx, caller, id); err != nil {
+			s.cfg.Log.Warn("a closed session stays in the store until it expires", "cause", err)
+		}
+	}
+	return state, nil
+}
+
+// hearSession marks this node's copy as outdated, or with no ID those of all matching callers.
+func (s *system) hearSession(payload []byte) {
+	var key sessionKey
+	if codec.Unmarshal(payload, &key) != nil {
+		return
+	}
+	outdate := func(a *sessionActor) {
+		a.current.Store(nil) // at once, as the mailbox may be busy when the sender is answered
+		a.tell(sessionChanged{})
+	}
+	if key.ID != "" {
+		if a, ok := s.sessions.Load(key); ok {
+			outdate(a.(*sessionActor))
+		}
+		s.Announce(core.TopicSession+key.ID, nil)
+		return
+	}
+	s.sessions.Range(func(_, value any) bool {
+		if a := value.(*sessionActor); (core.Erasure{Tenant: key.Tenant, Subject: key.Subject}).Matches("", a.key.caller()) {
+			outdate(a)
+			s.Announce(core.TopicSession+a.key.ID, nil)
+		}
+		return true
+	})
+}
+
+// useSession carries out a handler's request for its session's state bag.
+func (s *system) useSession(started *events.Started, op *wire.Session) events.Result {
+	id := started.Request.Session
+	if id == "" {
+		return events.Result{Failure: &events.Failure{Code: events.FailUnsupported, Message: "this request belongs to no session"}}
+	}
+	var state *session.State
+	var err error
+	if op.Set {
+		state, err = s.ChangeSession(s.ctx, started.Caller, id, &events.ValueSet{Key: op.Key, Value: op.Value})
+	} else {
+		state, err = s.Session(s.ctx, started.Caller, id)
+	}
+	var refusal *mcp.Error
+	switch {
+	case errors.As(err, &refusal):
+		return events.Result{Failure: calls.Failure(refusal)}
+	case err != nil:
+		return events.Result{Failure: calls.Failure(errClosed)}
+	}
+	return events.Result{Value: state.Values[op.Key]}
+}

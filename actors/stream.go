@@ -1,0 +1,284 @@
+package actors
+
+import (
+	"context"
+	"maps"
+	"strconv"
+	"time"
+
+	"github.com/anthdm/hollywood/actor"
+
+	"github.com/callstead/callstead/events"
+	"github.com/callstead/callstead/internal/calls"
+	"github.com/callstead/callstead/internal/core"
+	"github.com/callstead/callstead/internal/wire"
+	"github.com/callstead/callstead/mcp"
+)
+
+const (
+	// watchEvery is how often a stream checks on an owner that is elsewhere or has not answered.
+	watchEvery = 200 * time.Millisecond
+	// attachAgain is how long an attach may go unanswered before it is sent again.
+	attachAgain = 600 * time.Millisecond
+	renewEvery  = calls.StreamLease / 5
+
+	// A stream gives up on a call that it has never reached after reachTimeout,
+	// which outlasts the election of a stream leader, and on one that it has after appendTimeout.
+	reachTimeout = 20 * time.Second
+)
+
+// The messages that a stream gets from its reader.
+type (
+	opening  struct{}
+	setLevel mcp.Level
+	closing  calls.Parting
+)
+
+// A stream is the transport actor: it keeps one client attached to a call,
+// whichever node owns that. Whenever it is in doubt it attaches again from its cursor.
+type stream struct {
+	mailbox
+	inbox
+
+	call string
+	// owner is the node that last answered, or the best guess.
+	owner     string
+	attach    calls.Attach
+	beginning *beginning
+
+	// awaited is the Try of the oldest attach that is still unanswered, or 0,
+	// and commanded that of the first to carry the whole command.
+	awaited, commanded uint64
+	// reached says that the call has ever answered, and received numbers the last delivery.
+	reached  bool
+	received uint64
+	// askedAt is when the last message went to the call, and heardAt when it last answered or was first awaited.
+	askedAt, heardAt events.Time
+	seen             seen
+
+	parting *calls.Parting
+	over    bool
+}
+
+// seen holds the events that a call repeats in every backlog.
+type seen struct{ started, exposed, task, cancelled bool }
+
+func (s *system) Attach(ref calls.Ref, a calls.Attach) core.Stream { return s.open(ref, &a, nil) }
+
+func (s *system) open(ref calls.Ref, a *calls.Attach, b *beginning) *stream {
+	st := &stream{call: ref.Call, owner: ref.Node, attach: *a, beginning: b}
+	st.inbox.init(ref)
+	st.spawn(s, "transport/"+strconv.FormatUint(s.streams.Add(1), 36), st)
+	st.tell(opening{})
+	return st
+}
+
+func (s *system) Do(ctx context.Context, ref calls.Ref, a calls.Attach) (*calls.State, error) {
+	a.Role = calls.Once
+	st := s.open(ref, &a, nil)
+	defer st.Close(calls.MayReturn)
+	select {
+	case <-st.Ready():
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	evs, err := st.Take()
+	if err != nil {
+		return nil, err
+	}
+	return calls.Fold(evs), nil
+}
+
+func (st *stream) Send(command calls.Command) { st.tell(&command) }
+func (st *stream) SetLevel(level mcp.Level)   { st.tell(setLevel(level)) }
+func (st *stream) Close(how calls.Parting)    { st.tell(closing(how)) }
+
+func (st *stream) receive(now events.Time, message any, sender *actor.PID) {
+	if st.over {
+		return
+	}
+	switch message := message.(type) {
+	case opening:
+		st.first(now)
+	case *calls.Delivery:
+		st.delivered(now, message, sender.GetAddress())
+	case *calls.Command:
+		st.merge(message)
+		st.send(now)
+		st.commanded = st.attach.Try
+	case setLevel:
+		st.attach.Listener.Level = mcp.Level(message)
+		st.send(now)
+	case closing:
+		st.parting = new(calls.Parting(message))
+	}
+}
+
+func (st *stream) first(now events.Time) {
+	if b := st.beginning; b != nil && b.started.Fingerprint == "" {
+		// A new call on this node cannot miss its first message, so that needs no answer.
+		st.beginning, st.reached = nil, true
+		st.sys.toCall(st.call, &attach{Attach: st.attach, beginning: b}, st.pid)
+		return
+	}
+	st.send(now)
+	st.commanded = st.attach.Try
+}
+
+func (st *stream) merge(command *calls.Command) {
+	pending := &st.attach.Command
+	if len(command.Answers) > 0 {
+		answers := maps.Clone(command.Answers) // the old map may be in a message
+		maps.Copy(answers, pending.Answers)
+		pending.Answers = answers
+	}
+	if pending.Cancel == nil {
+		pending.Cancel = command.Cancel
+	}
+	if command.Expose {
+		pending.Expose, st.seen.exposed = true, false
+	}
+}
+
+func (st *stream) send(now events.Time) {
+	st.attach.Try++
+	if st.askedAt = now; st.awaited == 0 {
+		st.awaited, st.heardAt = st.attach.Try, now
+	}
+	st.toCall(&attach{Attach: st.attach, beginning: st.beginning})
+}
+
+// toCall sends to the owner if it is believed alive. Otherwise this node looks for the call.
+func (st *stream) toCall(message any) {
+	if st.remote() && st.sys.cfg.Members.Alive(st.owner) && wire.Role(st.owner) == wire.RoleNode {
+		st.sys.engine.SendWithSender(callPID(st.owner, st.call), message, st.pid)
+	} else {
+		st.sys.toCall(st.call, message, st.pid)
+	}
+}
+
+func (st *stream) remote() bool { return st.owner != st.sys.Node() }
+
+func (st *stream) delivered(now events.Time, d *calls.Delivery, from string) {
+	switch {
+	case d.Error != nil:
+		st.refused(d.Error)
+		return
+	case d.Moved:
+		if from == st.owner || st.awaited != 0 {
+			st.owner = ""
+			st.send(now)
+		}
+		return
+	case d.N == 0:
+		st.answered(d.Try)
+	case from != st.owner:
+		return
+	case d.N != st.received+1:
+		if st.awaited == 0 {
+			st.send(now)
+		}
+		return
+	}
+	st.owner, st.received, st.heardAt = from, d.N, now
+	if st.attach.Role == calls.Once {
+		st.over = true
+		st.push(from, d.Events, true, func(events.Event) bool { return true })
+		return
+	}
+	if n := len(d.Events); n > 0 {
+		_, st.over = d.Events[n-1].Body.(*events.Finished)
+		st.push(from, d.Events, st.over, st.isNew)
+	}
+}
+
+func (st *stream) answered(try uint64) {
+	st.reached, st.beginning, st.attach.Latest = true, nil, false
+	if try >= st.commanded {
+		st.attach.Command, st.awaited = calls.Command{Expose: st.attach.Command.Expose && !st.seen.exposed}, 0
+	}
+}
+
+func (st *stream) isNew(e events.Event) bool {
+	var seen *bool
+	switch e.Body.(type) {
+	case *events.Started:
+		seen = &st.seen.started
+	case *events.Exposed:
+		seen = &st.seen.exposed
+	case *events.TaskBegan:
+		seen = &st.seen.task
+	case *events.Cancelled:
+		seen = &st.seen.cancelled
+	default:
+		return st.attach.Cursor.Advance(e)
+	}
+	first := !*seen
+	*seen = true
+	return first
+}
+
+func (st *stream) refused(err *mcp.Error) {
+	switch {
+	case !st.reached, calls.Is(err, calls.ErrReplaced):
+		st.fail(err)
+	case err.Code != mcp.CodeUnavailable || st.sys.ctx.Err() != nil:
+		st.lose(err.Message)
+	}
+}
+
+func (st *stream) lose(why string) {
+	st.fail(mcp.Errorf(mcp.CodeOutcomeUnknown, "the outcome of call %s is unknown, as this node lost touch with it: %s", st.call, why))
+}
+
+func (st *stream) fail(err *mcp.Error) {
+	st.over = true
+	st.end(err)
+}
+
+func (st *stream) settle(now events.Time) (events.Time, bool) {
+	commanding := st.awaited != 0 && (len(st.attach.Command.Answers) > 0 || st.attach.Command.Cancel != nil)
+	switch {
+	case st.over:
+	case st.parting != nil && !commanding:
+		st.toCall(&detach{*st.parting})
+		st.over = true
+	case st.awaited == 0 && !st.remote():
+		return 0, false
+	default:
+		st.watch(now)
+	}
+	return now.Add(watchEvery), st.over
+}
+
+func (st *stream) watch(now events.Time) {
+	silent, gone := now.Sub(st.heardAt), st.remote() && st.owner != "" && st.sys.cfg.Members.Absent(st.owner) > 0
+	unreachable := st.sys.cfg.Store.Reachable()
+	switch {
+	case st.sys.ctx.Err() != nil:
+		st.refused(errClosed)
+	case !st.reached && unreachable != nil && silent > 0:
+		st.fail(unreachable)
+	case !st.reached && silent > reachTimeout:
+		st.fail(mcp.Errorf(mcp.CodeUnavailable, "no node answered for this call within %v: try again", reachTimeout))
+	case silent > appendTimeout:
+		st.lose("no node answered for " + appendTimeout.String())
+	case gone:
+		st.owner = ""
+		st.send(now)
+	case st.awaited != 0:
+		// The pause grows with the wait, so that a long outage does not pile copies up.
+		if now.Sub(st.askedAt) >= min(max(attachAgain, silent/4), renewEvery) {
+			st.send(now)
+		}
+	case silent > 2*renewEvery:
+		st.send(now)
+	case now.Sub(st.askedAt) >= renewEvery:
+		st.askedAt = now
+		st.toCall(&renew{})
+	}
+}
+
+func (st *stream) stopped() { st.end(nil) }
+
+func (st *stream) undelivered(any, *actor.PID) {}

@@ -1,0 +1,92 @@
+package actors
+
+import (
+	"context"
+	"time"
+
+	"github.com/callstead/callstead/events"
+	"github.com/callstead/callstead/internal/admit"
+	"github.com/callstead/callstead/internal/members"
+	"github.com/callstead/callstead/internal/store"
+	"github.com/callstead/callstead/internal/wire"
+)
+
+// A sweep finds the calls that nobody asks about, whose owner or alarm went
+// with a node. One follows every start, outage and death, and sweepEvery is for
+// whatever those miss.
+const (
+	sweepEvery   = 5 * time.Minute
+	sweepTimeout = 2 * time.Minute
+)
+
+func (s *system) Sweep() {
+	select {
+	case s.sweeps <- struct{}{}:
+	default:
+	}
+}
+
+func (s *system) Gone(id string) {
+	if wire.Role(id) == wire.RoleNode {
+		s.cfg.Pipe.Drop(id)
+		s.Sweep()
+	}
+}
+
+func (s *system) Run(ctx context.Context) {
+	next := time.NewTimer(0)
+	defer next.Stop()
+	for {
+		select {
+		case <-s.sweeps:
+		case <-next.C:
+			s.reloadKeys()
+		case <-ctx.Done():
+			return
+		}
+		if s.sweep(ctx) == nil {
+			next.Reset(sweepEvery)
+		} else {
+			next.Reset(lookAgainAfter)
+		}
+	}
+}
+
+func (s *system) sweep(ctx context.Context) error {
+	if s.draining.Load() {
+		return nil
+	}
+	if err := s.cfg.Store.Reachable(); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, sweepTimeout)
+	defer cancel()
+	heads, err := s.cfg.Store.Scan(ctx, func(index store.Index) bool { return !index.Finished || index.Due != 0 })
+	if err != nil {
+		return err
+	}
+	nodes, now := append(s.cfg.Members.Nodes(false), s.Node()), events.Now()
+	for call, head := range heads {
+		switch {
+		case s.directory.has(call):
+		case head.Node != s.Node() && (s.cfg.Members.Alive(head.Node) || members.Pick(nodes, call) != s.Node()):
+		case head.Due > now:
+			s.setAlarm(call, head.Index, admit.Pass{})
+		default:
+			s.toCall(call, &wake{}, nil)
+		}
+	}
+	return nil
+}
+
+func (d *directory) has(call string) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.calls[call] != nil || d.alarms[call] != nil
+}
+
+func (s *system) reloadKeys() {
+	ctx, cancel := context.WithTimeout(s.ctx, searchTimeout)
+	defer cancel()
+	_ = s.Sealer.Load(ctx) // a handle that names an unknown key tries again
+}

@@ -1,0 +1,231 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/callstead/callstead/call"
+	"github.com/callstead/callstead/cluster"
+	"github.com/callstead/callstead/internal/auth"
+	"github.com/callstead/callstead/internal/embedded"
+	"github.com/callstead/callstead/internal/term"
+)
+
+const (
+	defaultListen = "127.0.0.1:8080"
+	idleTimeout   = 2 * time.Minute
+)
+
+// Serve is [Main] for a program that is only a node: it takes the flags of the
+// serve subcommand directly.
+func Serve(reg *call.Registry) {
+	runProcess(reg, func(a *app) *cobra.Command {
+		cmd := a.serveCommand()
+		cmd.Use, cmd.Example = a.name, a.examples("--demo", "--demo --stdio")
+		return cmd
+	})
+}
+
+func (a *app) serveCommand() *cobra.Command {
+	var f nodeFlags
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run a node",
+		Long: `Run a node: serve this program's tools, and those of its workers, to MCP clients.
+
+With no flags it listens on loopback and keeps its store in ./callstead-data.`,
+		Example: a.examples(
+			"serve --demo",
+			"serve --demo --stdio",
+			"serve --nats-listen 127.0.0.1:4222",
+			"serve --nats nats://127.0.0.1:4222 --listen 127.0.0.1:8090",
+		),
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if f.stdio && !cmd.Flags().Changed("data") && f.cfg.NATS.URL == "" {
+				f.cfg.InMemory = true
+			}
+			return a.serve(cmd.Context(), &f)
+		},
+	}
+	f.add(cmd.Flags())
+	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
+	cmd.MarkFlagsMutuallyExclusive("nats", "data")
+	return cmd
+}
+
+// A front is one of a node's two HTTP ports.
+type front struct {
+	listener net.Listener
+	url      string
+	server   http.Server
+}
+
+func (a *app) serve(ctx context.Context, f *nodeFlags) (err error) {
+	log, finish, err := a.begin(ctx, &f.processFlags)
+	if err != nil {
+		return err
+	}
+	defer finish()
+	cfg := f.cfg
+	cfg.Logger, f.auth.Logger, cfg.Embedded.Insecure = log, log, f.insecure
+	if cfg.HTTP.Authenticate, err = auth.New(ctx, f.auth); err != nil {
+		return err
+	}
+	if f.auth.Issuer != "" {
+		cfg.HTTP.AuthorizationServers = []string{f.auth.Issuer}
+	}
+
+	// The ports are opened first, so that a taken one stops the node before it has done anything.
+	public, admin, err := f.listen(cfg.HTTP.Authenticate != nil)
+	if err != nil {
+		return err
+	}
+	defer public.close()
+	defer admin.close()
+	if public != nil {
+		cfg.HTTP.PublicURL = cmp.Or(cfg.HTTP.PublicURL, public.url)
+	}
+	node, err := cluster.NewNode(a.reg, cfg)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, f.shutDown(ctx, log, node.Shutdown)) }()
+	if err := node.Start(ctx); err != nil {
+		return unlessInterrupted(ctx, err)
+	}
+
+	ended := make(chan error, 3)
+	public.serve(node.Handler(), cfg.HTTP.ReadTimeout, log, ended)
+	admin.serve(node.AdminHandler(), cfg.HTTP.ReadTimeout, log, ended)
+	if f.stdio {
+		// The stream outlives ctx, since a draining node still answers on it.
+		go func() { ended <- node.Transports().ServeStream(context.WithoutCancel(ctx), a.stdin, a.stdout) }()
+	}
+	a.announce(log, f, node, public, admin)
+	select {
+	case err = <-ended:
+	case <-ctx.Done():
+	}
+	return err
+}
+
+func unlessInterrupted(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+func (f *nodeFlags) listen(authenticated bool) (public, admin *front, err error) {
+	var secure *tls.Config
+	if f.tlsCert != "" {
+		certificate, err := tls.LoadX509KeyPair(f.tlsCert, f.tlsKey)
+		if err != nil {
+			return nil, nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
+		}
+		secure = &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"h2", "http/1.1"}}
+	}
+	open := func(flag, address string) (*front, error) {
+		host, _, err := net.SplitHostPort(address)
+		if err != nil {
+			return nil, usagef("%s: %q is not a host and a port, such as %s", flag, address, defaultListen)
+		}
+		if !embedded.Loopback(host) && !authenticated && !f.insecure {
+			return nil, usagef("%s %s would let anyone on the network in: set --tokens or --oidc-issuer, or allow it with --insecure", flag, address)
+		}
+		listener, err := net.Listen("tcp", address)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", flag, err)
+		}
+		return newFront(listener, secure), nil
+	}
+	if !f.stdio {
+		if public, err = open("--listen", f.listenAddr); err != nil {
+			return nil, nil, err
+		}
+	}
+	switch {
+	case f.admin == "off":
+	case f.admin != "":
+		admin, err = open("--admin", f.admin)
+	default:
+		if admin, err = open("--admin", defaultAdmin); err != nil {
+			admin, _ = open("--admin", "127.0.0.1:0") // a node does without, rather than not start
+			err = nil
+		}
+	}
+	if err != nil {
+		public.close()
+	}
+	return public, admin, err
+}
+
+func newFront(listener net.Listener, secure *tls.Config) *front {
+	address := *listener.Addr().(*net.TCPAddr)
+	if address.IP.IsUnspecified() {
+		address.IP = net.IPv4(127, 0, 0, 1)
+	}
+	if secure != nil {
+		return &front{listener: tls.NewListener(listener, secure), url: "https://" + address.String()}
+	}
+	return &front{listener: listener, url: "http://" + address.String()}
+}
+
+func (f *front) serve(handler http.Handler, readTimeout time.Duration, log *slog.Logger, ended chan<- error) {
+	if f == nil {
+		return
+	}
+	f.server.Handler, f.server.ReadHeaderTimeout, f.server.IdleTimeout = handler, readTimeout, idleTimeout
+	f.server.ErrorLog = slog.NewLogLogger(log.Handler(), slog.LevelDebug)
+	go func() { ended <- f.server.Serve(f.listener) }()
+}
+
+// close lets the last responses out. By then the node has ended every call's stream.
+func (f *front) close() {
+	if f == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)
+	defer cancel()
+	if f.server.Shutdown(ctx) != nil {
+		f.server.Close()
+	}
+	f.listener.Close()
+}
+
+func (a *app) announce(log *slog.Logger, f *nodeFlags, node *cluster.Node, public, admin *front) {
+	facts, endpoint := []any{"node", node.ID()}, "stdio"
+	if public != nil {
+		endpoint = public.url + "/mcp"
+	}
+	facts = append(facts, "mcp", endpoint)
+	if admin != nil {
+		facts = append(facts, "console", admin.url)
+	}
+	if url := node.NATSURL(); url != "" {
+		facts = append(facts, "nats", url)
+	}
+	log.Info("listening", facts...)
+	if public == nil || f.logFormat == "json" {
+		return
+	}
+	program := a.name
+	if program == "node" { // cmd/node, which has no subcommands
+		program = "go run ./cmd/callstead"
+	}
+	try := program + " list --url " + endpoint
+	if f.demo {
+		try = program + " call --url " + endpoint + " order --id A1"
+	}
+	fmt.Fprintf(a.stderr, "\nPoint an MCP client at %s, or try:\n\n    %s\n\n", term.Bold.For(a.stderr, endpoint), try)
+}

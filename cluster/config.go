@@ -1,0 +1,232 @@
+package cluster
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"reflect"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/callstead/callstead/internal/pipe"
+	"github.com/callstead/callstead/internal/store"
+	"github.com/callstead/callstead/internal/wire"
+	"github.com/callstead/callstead/transport"
+)
+
+// NodeConfig describes a [Node]. The zero value is one node with its store in
+// ./callstead-data. Every zero number and duration stands for its default.
+type NodeConfig struct {
+	// NATS names the NATS to use. With no URL and no Conn, the node embeds one.
+	NATS     NATS
+	Embedded Embedded
+	// InMemory keeps the store in memory, where it ends with the NATS that holds it.
+	InMemory bool
+
+	Store    Store
+	Limits   Limits
+	Timeouts Timeouts
+	// Private keeps the payloads of every call out of history.
+	Private bool
+
+	// HTTP configures the transports.
+	HTTP transport.Options
+	// Logger is slog.Default() if nil.
+	Logger *slog.Logger
+}
+
+// WorkerConfig describes a [Worker].
+type WorkerConfig struct {
+	// NATS must have a URL or a Conn.
+	NATS NATS
+	// Concurrency bounds the handlers that work at once. One that waits on a
+	// question, a sleep or a nested call does not count. The default is 256.
+	Concurrency int
+	// OrphanGrace is how long a handler goes on while no node owns its call. The
+	// default is a minute, and the least 10 seconds.
+	OrphanGrace time.Duration
+	// Logger is slog.Default() if nil.
+	Logger *slog.Logger
+}
+
+// NATS says how to reach a NATS server with JetStream.
+type NATS struct {
+	// URL is one URL, or several with commas between them.
+	URL string
+	// Conn is used in place of a URL. It stays the caller's to close, and should
+	// reconnect for ever. A custom inbox prefix must begin with "_INBOX".
+	Conn *nats.Conn
+	// Namespace keeps this cluster apart from others on the same NATS. It is the
+	// first token of every subject. The default is "callstead".
+	Namespace string
+
+	// CredentialsFile holds a user's JWT and seed, and NKeyFile a seed.
+	CredentialsFile, NKeyFile string
+	// Token is sent to NATS. An embedded NATS demands it of all who connect.
+	Token string
+	// CAFile holds the certificates to trust. CertFile and KeyFile are this
+	// process's own, which an embedded NATS also serves.
+	CAFile, CertFile, KeyFile string
+}
+
+// Embedded configures a node's own NATS server, which by default opens no port.
+type Embedded struct {
+	// DataDir holds the store, and is locked while in use. The default is "callstead-data".
+	DataDir string
+	// Listen is the address at which other nodes and workers can connect.
+	Listen string
+	// ClusterListen and Peers join three or five embedded servers into a
+	// replicated cluster. Peers holds their ClusterListen addresses, with or without this one's.
+	ClusterListen string
+	Peers         []string
+	// Insecure allows addresses beyond loopback with no NATS.Token.
+	Insecure bool
+	// Fsync makes every write wait for the disk, so that it survives a loss of power.
+	Fsync bool
+	// EncryptionKey encrypts the store at rest.
+	EncryptionKey string
+}
+
+// Store says what is kept, and for how long. All nodes should agree on it.
+type Store struct {
+	// Replicas is the number of copies. By default an existing store keeps its
+	// own, and a new one has three on a NATS cluster, or one for each of Embedded.Peers.
+	Replicas int
+	// Shards is the number of streams over which journals are spread, up to 32.
+	// It is fixed when the store is made. The default is 1.
+	Shards int
+	// JournalSize is the number of bytes of journals at which new durable calls
+	// are refused, and likewise of sessions. The default is 1 GiB.
+	JournalSize int64
+	// Retention is how long a finished call answers its handles, its task id and
+	// its idempotency key. The default is an hour.
+	Retention time.Duration
+	// HistorySize and HistoryAge bound the history of finished calls. The
+	// defaults are 1 GiB, or 64 MiB in memory, and seven days.
+	HistorySize int64
+	HistoryAge  time.Duration
+}
+
+// Limits bound what callers can ask of one node. A refusal names the limit.
+type Limits struct {
+	// Calls bounds the calls in flight. The default is 40,000.
+	Calls int
+	// TenantCalls bounds one tenant's calls in flight. The default is 10,000.
+	TenantCalls int
+	// TenantRate bounds one tenant's new calls per second. The default is 100,000.
+	TenantRate int
+	// TenantQuestions bounds one tenant's calls that wait on a question. The default is 250,000.
+	TenantQuestions int
+	// TenantSessions bounds one tenant's sessions, on all nodes together. The default is 1,000,000.
+	TenantSessions int
+	// Steps bounds the steps and questions of one call. The default is 100,000.
+	Steps int
+	// Depth bounds how deeply calls nest. The default is 8.
+	Depth int
+	// Attempts bounds the attempts of a call that die in a row without recording anything. The default is 5.
+	Attempts int
+}
+
+// Timeouts bound a node's waits.
+type Timeouts struct {
+	// Question is how long a question stays open, unless it says otherwise. The default is an hour.
+	Question time.Duration
+	// Suspend is how long a replayable handler may do nothing but wait, before
+	// it leaves memory. The default is 30 seconds.
+	Suspend time.Duration
+	// Resume is how long a call goes on for a client that has lost its stream. The default is a minute.
+	Resume time.Duration
+	// Cancel is how long a cancelled handler may take to return. The default is 10 seconds.
+	Cancel time.Duration
+	// Queue is how long a call waits for a worker with room. The default is 10 seconds.
+	Queue time.Duration
+	// WorkerRestart is how long the tools of a worker that has gone stay listed,
+	// and its interrupted calls wait for another. The default is a minute.
+	WorkerRestart time.Duration
+	// SessionIdle is how long an unused session is kept. The default is seven days.
+	SessionIdle time.Duration
+}
+
+const (
+	defaultConcurrency = 256
+	defaultOrphanGrace = time.Minute
+	// leastOrphanGrace spans two of an owner's attaches.
+	leastOrphanGrace = 10 * time.Second
+)
+
+// DefaultNodeConfig returns the values that the zero fields of a [NodeConfig] stand for.
+func DefaultNodeConfig() NodeConfig {
+	return NodeConfig{
+		NATS:     NATS{Namespace: "callstead"},
+		Embedded: Embedded{DataDir: "callstead-data"},
+		Store:    Store{JournalSize: 1 << 30, Retention: time.Hour, HistorySize: 1 << 30, HistoryAge: 7 * 24 * time.Hour},
+		Limits: Limits{
+			Calls: 40_000, TenantCalls: 10_000, TenantRate: 100_000, TenantQuestions: 250_000, TenantSessions: 1_000_000,
+			Steps: 100_000, Depth: 8, Attempts: 5,
+		},
+		Timeouts: Timeouts{
+			Question: time.Hour, Suspend: 30 * time.Second, Resume: time.Minute, Cancel: 10 * time.Second,
+			Queue: 10 * time.Second, WorkerRestart: time.Minute, SessionIdle: 7 * 24 * time.Hour,
+		},
+		HTTP: transport.Options{MaxMessageBytes: 16 << 20},
+	}
+}
+
+func (cfg *NodeConfig) embeds() bool { return cfg.NATS.URL == "" && cfg.NATS.Conn == nil }
+
+// complete fills in the defaults, and refuses what makes no sense.
+func (cfg *NodeConfig) complete() error {
+	defaults := DefaultNodeConfig()
+	if cfg.InMemory {
+		defaults.Store.HistorySize = 64 << 20
+	}
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	cfg.HTTP.Logger = cmp.Or(cfg.HTTP.Logger, cfg.Logger)
+	cfg.HTTP.MaxMessageBytes = cmp.Or(cfg.HTTP.MaxMessageBytes, defaults.HTTP.MaxMessageBytes)
+	cfg.Embedded.DataDir = cmp.Or(cfg.Embedded.DataDir, defaults.Embedded.DataDir)
+	err := errors.Join(fill(&cfg.Store, defaults.Store), fill(&cfg.Limits, defaults.Limits), fill(&cfg.Timeouts, defaults.Timeouts), cfg.NATS.complete())
+
+	switch e := cfg.Embedded; {
+	case err != nil:
+		return err
+	case cfg.Store.Shards > store.MaxShards:
+		return fmt.Errorf("%d shards are too many: the most is %d", cfg.Store.Shards, store.MaxShards)
+	case cfg.Store.Replicas > 5:
+		return fmt.Errorf("%d replicas are too many: JetStream keeps at most 5", cfg.Store.Replicas)
+	case cfg.Store.HistoryAge < time.Second:
+		return fmt.Errorf("a history age of %v is too short: the least is 1s", cfg.Store.HistoryAge)
+	case cfg.HTTP.MaxMessageBytes > pipe.MaxMessage/2:
+		return fmt.Errorf("a message size of %d bytes is too large: the most is %d", cfg.HTTP.MaxMessageBytes, pipe.MaxMessage/2)
+	case !cfg.embeds() && (e.Listen != "" || e.ClusterListen != "" || len(e.Peers) > 0 || e.Fsync || e.EncryptionKey != ""):
+		return errors.New("--nats-listen, --cluster-listen, --peers, --fsync and --encryption-key are for the embedded NATS, and cannot go with --nats")
+	case (e.ClusterListen == "") != (len(e.Peers) == 0):
+		return errors.New("--cluster-listen and --peers go together: give both, or neither")
+	}
+	return nil
+}
+
+func (n *NATS) complete() error {
+	if n.Namespace = cmp.Or(n.Namespace, DefaultNodeConfig().NATS.Namespace); !wire.ValidToken(n.Namespace) {
+		return fmt.Errorf("the namespace %q is not valid: use up to 64 letters, digits, hyphens and underscores", n.Namespace)
+	}
+	if (n.CertFile == "") != (n.KeyFile == "") {
+		return errors.New("the certificate and the key for NATS go together: give both, or neither")
+	}
+	return nil
+}
+
+// fill gives the zero fields of a struct of numbers their defaults.
+func fill[T Store | Limits | Timeouts](settings *T, defaults T) error {
+	values := reflect.ValueOf(settings).Elem()
+	for field, value := range values.Fields() {
+		if value.Int() < 0 {
+			return fmt.Errorf("%s.%s is %v, but cannot be negative", values.Type().Name(), field.Name, value)
+		}
+		if value.IsZero() {
+			value.Set(reflect.ValueOf(defaults).FieldByIndex(field.Index))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,195 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/callstead/callstead/internal/core"
+	"github.com/callstead/callstead/internal/store"
+)
+
+const (
+	// startPatience is how long Start waits for a NATS or a cluster that is not there yet.
+	startPatience = 2 * time.Second
+	openTimeout   = 2 * time.Second
+	openAgain     = 100 * time.Millisecond
+	complainEvery = 10 * time.Second
+)
+
+// Start runs the registry's start-up hooks and joins the cluster. It returns
+// once the node is ready, or after two seconds if NATS is not: the node then
+// keeps trying, serves plain local calls meanwhile, and says why in [Node.Ready].
+func (n *Node) Start(ctx context.Context) error {
+	p := n.process
+	if err := p.start(ctx, n.pool.Receive, n.pool.LocalChanged); err != nil {
+		return err
+	}
+	updates, err := p.conn.Subscribe(p.ns.Updated(), func(msg *nats.Msg) { n.system.Announce(core.TopicResource, msg.Data) })
+	if err != nil {
+		return fmt.Errorf("subscribing on NATS: %w", err)
+	}
+	p.undo = append(p.undo, func() { _ = updates.Unsubscribe() }) // fails only if the connection is closed already
+	p.loops.Go(func() {
+		n.members.Run(p.ctx, n.pool.Heard, func(id string) { n.pool.Gone(id); n.system.Gone(id) })
+	})
+	p.loops.Go(func() { n.pool.Run(p.ctx) })
+	n.started.Store(true)
+
+	// A store of the node's own is there or never will be. Any other may still come.
+	if n.cfg.embeds() && n.cfg.Embedded.ClusterListen == "" {
+		if err := n.openStore(ctx); err != nil {
+			return fmt.Errorf("opening the store: %w", err)
+		}
+	}
+	p.loops.Go(n.keepStore)
+
+	patience, cancel := context.WithTimeout(ctx, startPatience)
+	defer cancel()
+	await(patience, func() bool { return n.Ready() == nil || n.mismatch() != nil })
+	return errors.Join(ctx.Err(), n.mismatch())
+}
+
+func (n *Node) openStore(ctx context.Context) error {
+	err := nats.ErrDisconnected
+	if n.process.conn.IsConnected() {
+		if err = n.store.Open(ctx); err == nil {
+			err = n.sealer.Load(ctx)
+		}
+	}
+	n.openErr.Store(&err)
+	n.opened.Store(err == nil)
+	return err
+}
+
+// mismatch returns the reason why the store will never do, if there is one.
+func (n *Node) mismatch() error {
+	if err := n.openErr.Load(); err != nil && errors.As(*err, new(store.Mismatch)) {
+		return *err
+	}
+	return nil
+}
+
+// keepStore opens the store as soon as it can be, and then looks after it.
+func (n *Node) keepStore() {
+	p, complained := n.process, time.Now().Add(startPatience-complainEvery)
+	for waited := false; !n.opened.Load(); {
+		ctx, cancel := context.WithTimeout(p.ctx, openTimeout)
+		err := n.openStore(ctx)
+		cancel()
+		if err == nil {
+			if waited {
+				p.log.Info("the store is open")
+			}
+			break
+		}
+		if time.Since(complained) > complainEvery {
+			complained, waited = time.Now(), true
+			p.log.Warn("cannot open the store yet; it needs NATS with JetStream, and a majority of any cluster", "cause", err)
+		}
+		select {
+		case <-time.After(openAgain):
+		case <-p.ctx.Done():
+			return
+		}
+	}
+	p.loops.Go(func() { n.system.Run(p.ctx) })
+	n.store.Run(p.ctx, n.system.Sweep)
+}
+
+// Ready returns nil if the node can serve every kind of request, and else the reason why not.
+func (n *Node) Ready() error {
+	switch {
+	case !n.started.Load():
+		return errors.New("the node has not started")
+	case n.draining.Load():
+		return errors.New("the node is shutting down")
+	case !n.opened.Load():
+		return errors.New("the node has not opened its store yet; its log says why")
+	}
+	if err := n.store.Reachable(); err != nil {
+		return err
+	}
+	if !n.informed.Load() {
+		if !n.members.Greeted() || !n.pool.Informed() {
+			return errors.New("the node is learning what the cluster offers")
+		}
+		n.informed.Store(true)
+	}
+	return nil
+}
+
+// Shutdown drains the node. Keep serving its handler until it returns, as
+// running calls still take their answers.
+//
+// Calls that can go on elsewhere are handed over, and the others run until they
+// end. Shortly before ctx ends, those that can be replayed are left in the store
+// for the next node, and the rest end with an unknown outcome. Then the shutdown
+// hooks run, whose errors it returns.
+func (n *Node) Shutdown(ctx context.Context) (err error) {
+	n.shutdown.Do(func() {
+		if n.started.Load() {
+			n.drain(ctx)
+		}
+		err = n.close(ctx)
+	})
+	return err
+}
+
+func (n *Node) drain(ctx context.Context) {
+	host := n.process.host
+	n.draining.Store(true)
+	host.Drain()
+	n.system.Drain()
+
+	streams, endStreams := context.WithCancel(context.WithoutCancel(ctx))
+	defer endStreams()
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		_ = n.transports.Shutdown(streams, len(n.members.Nodes(false)) > 0) // its only error is that of streams
+	}()
+	idle := func() bool {
+		select {
+		case <-closed:
+			return n.system.Idle() && host.Idle()
+		default:
+			return false
+		}
+	}
+
+	grace, cancel := beforeLastWords(ctx)
+	defer cancel()
+	await(grace, idle)
+	n.system.Evict()
+	host.Stop()
+	brief, cancel := briefly(ctx)
+	defer cancel()
+	await(brief, func() bool { return n.system.Idle() && host.Idle() })
+	endStreams()
+	<-closed
+}
+
+func (n *Node) close(ctx context.Context) (err error) {
+	if n.system != nil {
+		brief, cancel := briefly(ctx)
+		defer cancel()
+		if n.opened.Load() {
+			if err := n.store.FlushHistory(brief); err != nil {
+				n.cfg.Logger.Warn("the last moments of history were not stored", "cause", err)
+			}
+		}
+		n.process.frames.Flush(brief)
+		n.system.Close(brief)
+	}
+	if n.process != nil {
+		err = n.process.close(ctx)
+	}
+	if n.embedded != nil {
+		n.embedded.Close()
+	}
+	return err
+}

@@ -1,0 +1,180 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/callstead/callstead/actors"
+	"github.com/callstead/callstead/call"
+	"github.com/callstead/callstead/events"
+	"github.com/callstead/callstead/internal/admin"
+	"github.com/callstead/callstead/internal/admit"
+	"github.com/callstead/callstead/internal/calls"
+	"github.com/callstead/callstead/internal/core"
+	"github.com/callstead/callstead/internal/dispatch"
+	"github.com/callstead/callstead/internal/embedded"
+	"github.com/callstead/callstead/internal/members"
+	"github.com/callstead/callstead/internal/pipe"
+	"github.com/callstead/callstead/internal/runner"
+	"github.com/callstead/callstead/internal/seal"
+	"github.com/callstead/callstead/internal/store"
+	"github.com/callstead/callstead/internal/telemetry"
+	"github.com/callstead/callstead/internal/wire"
+	"github.com/callstead/callstead/transport"
+)
+
+// A Node serves MCP clients. It opens no port for them: serve its [Node.Handler].
+type Node struct {
+	cfg      NodeConfig
+	process  *process
+	embedded *embedded.Server
+
+	store      *store.Store
+	sealer     *seal.Sealer
+	members    *members.Table
+	pool       *dispatch.Pool
+	observer   *telemetry.Observer
+	system     core.Runtime
+	transports *transport.Server
+
+	// started says that the handlers may run, opened that the store has been
+	// found, and informed that the cluster's catalogue has been learnt.
+	started, opened, informed, draining atomic.Bool
+	// openErr is why the store has not been opened yet.
+	openErr  atomic.Pointer[error]
+	shutdown sync.Once
+}
+
+// NewNode starts the embedded NATS or connects to another. The node serves once
+// it is started, and must be shut down even if it never was.
+func NewNode(reg *call.Registry, cfg NodeConfig) (*Node, error) {
+	if err := cfg.complete(); err != nil {
+		return nil, err
+	}
+	n := &Node{cfg: cfg}
+	if err := n.build(runner.Of(reg)); err != nil {
+		return nil, errors.Join(err, n.close(context.Background()))
+	}
+	return n, nil
+}
+
+func (n *Node) build(registry *runner.Registry) (err error) {
+	cfg, log := &n.cfg, n.cfg.Logger
+	var local nats.InProcessConnProvider
+	embedding := n.embedding()
+	if cfg.embeds() {
+		if n.embedded, err = embedded.Start(embedding); err != nil {
+			return err
+		}
+		local = n.embedded
+	}
+	host := dispatch.HostConfig{Slots: cfg.Limits.Calls, OrphanGrace: defaultOrphanGrace, Log: log}
+	if n.process, err = newProcess(wire.RoleNode, registry, cfg.NATS, local, host); err != nil {
+		return err
+	}
+	p := n.process
+
+	keeping := store.Config{
+		Conn: p.conn, Namespace: p.ns, Node: p.id, Replicas: cfg.Store.Replicas, Shards: cfg.Store.Shards, InMemory: cfg.InMemory,
+		JournalBytes: cfg.Store.JournalSize, HistoryBytes: cfg.Store.HistorySize, HistoryAge: cfg.Store.HistoryAge,
+		SessionIdle: cfg.Timeouts.SessionIdle, Log: log,
+	}
+	if cfg.embeds() {
+		keeping.DefaultReplicas = embedding.Size()
+	}
+	if n.store, err = store.New(keeping); err != nil {
+		return err
+	}
+	n.sealer = seal.New(n.store.Keys)
+	n.members = members.New(members.Config{Conn: p.conn, Namespace: p.ns, Self: p.id, Alone: n.alone(), Pipe: p.frames, Log: log})
+	n.pool = dispatch.NewPool(dispatch.PoolConfig{
+		Local: p.host, Members: n.members, QueueTimeout: cfg.Timeouts.Queue, Linger: cfg.Timeouts.WorkerRestart,
+		ListChanged: func(kind events.Kind) { n.system.Announce(core.TopicList, []byte(kind)) },
+	})
+	n.observer = telemetry.New(func() core.Load { return n.system.Load() })
+	if n.system, err = actors.New(n.acting(registry)); err != nil {
+		return err
+	}
+	admin.AnswerSurveys(n.system, n.observer)
+	n.transports, err = transport.New(n.system, cfg.HTTP)
+	return err
+}
+
+func (n *Node) embedding() embedded.Config {
+	e, c := n.cfg.Embedded, n.cfg.NATS
+	if n.cfg.InMemory {
+		e.DataDir = ""
+	}
+	return embedded.Config{
+		DataDir: e.DataDir, Listen: e.Listen, ClusterListen: e.ClusterListen, Peers: e.Peers, Insecure: e.Insecure,
+		Token: c.Token, CAFile: c.CAFile, CertFile: c.CertFile, KeyFile: c.KeyFile,
+		Fsync: e.Fsync, EncryptionKey: e.EncryptionKey, Log: n.cfg.Logger,
+	}
+}
+
+func (n *Node) acting(registry *runner.Registry) actors.Config {
+	cfg, p := &n.cfg, n.process
+	limits, timeouts := cfg.Limits, cfg.Timeouts
+	callback := ""
+	if cfg.HTTP.PublicURL != "" {
+		callback = strings.TrimSuffix(cfg.HTTP.PublicURL, "/") + "/callback"
+	}
+	return actors.Config{
+		Calls: calls.Config{
+			Node: p.id, CallbackURL: callback, Retention: cfg.Store.Retention,
+			Grace: timeouts.Resume, CancelGrace: timeouts.Cancel, QuestionTimeout: timeouts.Question, SuspendAfter: timeouts.Suspend,
+			MaxAttempts: limits.Attempts, MaxSteps: limits.Steps, MaxPayload: int(cfg.HTTP.MaxMessageBytes),
+		},
+		Registry: registry, Store: n.store, Sealer: n.sealer, Members: n.members, Pool: n.pool,
+		Gate: admit.New(admit.Limits{
+			Calls: limits.Calls, TenantCalls: limits.TenantCalls, TenantRate: limits.TenantRate, TenantWaiting: limits.TenantQuestions,
+		}, n.observer.Refused),
+		Pipe: pipe.New(p.conn, p.ns.Actors(), p.id, cfg.Logger), Observer: n.observer, Log: cfg.Logger,
+		Private: cfg.Private, MaxDepth: limits.Depth, MaxSessions: limits.TenantSessions, SessionIdle: timeouts.SessionIdle,
+	}
+}
+
+// alone reports whether no other process can reach this node's NATS.
+func (n *Node) alone() bool {
+	return n.cfg.embeds() && n.cfg.Embedded.Listen == "" && n.cfg.Embedded.ClusterListen == ""
+}
+
+// ID returns the name under which the node shows in logs, journals and the console.
+func (n *Node) ID() string { return n.process.id }
+
+// NATSURL returns the URL at which other nodes and workers reach the embedded
+// NATS, or "" if it does not listen.
+func (n *Node) NATSURL() string {
+	if n.cfg.Embedded.Listen == "" {
+		return ""
+	}
+	return n.embedded.ClientURL()
+}
+
+// Transports returns the node's transports, to mount them one by one or to serve a stream.
+func (n *Node) Transports() *transport.Server { return n.transports }
+
+// Handler serves /mcp, /ws, /sse, /callback, /healthz and /readyz.
+func (n *Node) Handler() http.Handler {
+	transports := n.transports.Handler()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case "/healthz":
+			_, _ = w.Write([]byte("ok\n")) // nobody is left to tell of a failure
+		case "/readyz":
+			if err := n.Ready(); err != nil {
+				http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			} else {
+				_, _ = w.Write([]byte("ready\n")) // as above
+			}
+		default:
+			transports.ServeHTTP(w, r)
+		}
+	})
+}

@@ -1,0 +1,27 @@
+package core
+
+import "context"
+
+// A Runtime is the whole of a node's actor system, as the node that holds it sees it.
+type Runtime interface {
+	System
+	Operator
+
+	Load() Load
+	// Announce gives a notice to the listeners of this node only.
+	Announce(topic string, payload []byte)
+
+	// Run sweeps for calls that need an owner until ctx ends, and Sweep asks for a sweep now.
+	Run(ctx context.Context)
+	Sweep()
+	// Gone takes the news that a process has left or is presumed dead.
+	Gone(id string)
+
+	// Drain makes calls leave this node as they become able to, and Evict makes
+	// the rest leave or end now. Idle reports whether all have.
+	Drain()
+	Evict()
+	Idle() bool
+	// Close sends what it can until ctx ends, and stops every actor.
+	Close(ctx context.Context)
+}

@@ -1,0 +1,102 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// writeHeader names a write, so that its writer knows it again when the ack was lost.
+const writeHeader = "Callstead-Write"
+
+// The codes of a failed expectation. A replicated stream gives the second to a
+// write that it could not check, even from a strictly serial writer.
+const (
+	codeWrongLast       = 10071
+	codeWrongLastOnRaft = 10164
+)
+
+// replacing returns the headers of a message that removes the earlier ones of
+// its subject, and is itself removed after keep, unless that is 0.
+func replacing(keep time.Duration) nats.Header {
+	header := nats.Header{jetstream.MsgRollup: {jetstream.MsgRollupSubject}}
+	if keep > 0 {
+		header[jetstream.MsgTTLHeader] = []string{strconv.FormatInt(int64((keep+time.Second-1)/time.Second), 10)}
+	}
+	return header
+}
+
+// append stores msg if the last message of its subject has sequence after (0
+// for none), and returns its own. This check is the only fence that Callstead has.
+func (s *Store) append(ctx context.Context, stream jetstream.Stream, msg *nats.Msg, after uint64, patient bool) (seq uint64, err error) {
+	write := s.cfg.Node + "." + strconv.FormatUint(s.writes.Add(1), 36)
+	msg.Header[writeHeader] = []string{write}
+	if fenced {
+		msg.Header[jetstream.ExpectedLastSubjSeqHeader] = []string{strconv.FormatUint(after, 10)}
+	}
+	unsure := false
+	err = s.retry(ctx, patient, func(ctx context.Context) error {
+		var refusal *jetstream.APIError
+		if seq, err = s.publish(ctx, msg); !errors.As(err, &refusal) {
+			unsure = true
+			return err
+		}
+		if refusal.ErrorCode != codeWrongLast && refusal.ErrorCode != codeWrongLastOnRaft {
+			return err
+		}
+		switch last, readErr := getOnce(ctx, stream, msg.Subject, 0); {
+		case errors.Is(readErr, ErrNotFound) && after == 0:
+			return err
+		case errors.Is(readErr, ErrNotFound) && unsure && msg.Header.Get(jetstream.MsgTTLHeader) != "":
+			return nil // an earlier copy was stored, and has expired since
+		case errors.Is(readErr, ErrNotFound):
+			return ErrFenced
+		case readErr != nil:
+			return readErr
+		case last.Header.Get(writeHeader) == write:
+			seq = last.Sequence
+			return nil
+		case last.Sequence <= after:
+			return err
+		}
+		return ErrFenced
+	})
+	return seq, err
+}
+
+func (s *Store) publish(ctx context.Context, msg *nats.Msg) (uint64, error) {
+	if !s.cfg.Conn.IsConnected() { // or copies would pile up for the reconnection
+		if s.cfg.Conn.IsClosed() {
+			return 0, nats.ErrConnectionClosed
+		}
+		return 0, nats.ErrDisconnected
+	}
+	reply, err := s.cfg.Conn.RequestMsgWithContext(ctx, msg)
+	if err != nil {
+		return 0, err
+	}
+	var ack struct {
+		Seq   uint64              `json:"seq"`
+		Error *jetstream.APIError `json:"error"`
+	}
+	if err := json.Unmarshal(reply.Data, &ack); err != nil {
+		return 0, err
+	}
+	if ack.Error != nil {
+		return 0, ack.Error
+	}
+	return ack.Seq, nil
+}
+
+// chunkSize leaves room for headers, and for the base64 in which a leader returns a message.
+func (s *Store) chunkSize() int {
+	if limit := int(s.cfg.Conn.MaxPayload()); limit > 0 {
+		return min(limit/2, 512<<10)
+	}
+	return 512 << 10
+}

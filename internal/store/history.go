@@ -1,0 +1,224 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"iter"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/callstead/callstead/events"
+	"github.com/callstead/callstead/internal/codec"
+)
+
+// History is a stream of packs. A pack is a run of records, each holding all
+// events of one finished call. It is written behind the calls' replies.
+const (
+	// HistoryDelay is the longest that a finished call waits for its pack to be written.
+	HistoryDelay = 200 * time.Millisecond
+
+	packSize = 128 << 10
+	// maxPacks bounds what waits while the store is away. Beyond it the oldest are dropped.
+	maxPacks = 128
+	// window is how many packs are read at a time.
+	window = 64
+)
+
+type history struct {
+	mu      sync.Mutex
+	pack    []byte
+	full    [][]byte
+	spare   []byte
+	dropped int
+	wake    chan struct{}
+	// flushing keeps the packs in order.
+	flushing sync.Mutex
+}
+
+var recordBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// Archive adds a finished call to history. It never blocks.
+func (s *Store) Archive(evs []events.Event) {
+	buffer := recordBuffers.Get().(*[]byte)
+	defer recordBuffers.Put(buffer)
+	record := historyRecord((*buffer)[:0], evs)
+	*buffer = record
+
+	h := &s.history
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if len(h.pack)+len(record) > packSize {
+		h.seal()
+		select {
+		case h.wake <- struct{}{}:
+		default:
+		}
+	}
+	h.pack = append(h.pack, record...)
+}
+
+func (h *history) seal() {
+	if len(h.pack) == 0 {
+		return
+	}
+	if h.full = append(h.full, h.pack); len(h.full) > maxPacks {
+		h.full = slices.Delete(h.full, 0, 1)
+		h.dropped++
+	}
+	h.pack, h.spare = h.spare, nil
+}
+
+func (s *Store) writeHistory(ctx context.Context) {
+	tick := time.NewTicker(HistoryDelay)
+	defer tick.Stop()
+	for {
+		select {
+		case <-tick.C:
+		case <-s.history.wake:
+		case <-ctx.Done():
+			return
+		}
+		_ = s.FlushHistory(ctx) // the packs stay for the next round
+	}
+}
+
+// FlushHistory writes the calls that this node has archived so far.
+func (s *Store) FlushHistory(ctx context.Context) error {
+	h := &s.history
+	h.flushing.Lock()
+	defer h.flushing.Unlock()
+	h.mu.Lock()
+	h.seal()
+	packs, dropped := h.full, h.dropped
+	h.full, h.dropped = nil, 0
+	h.mu.Unlock()
+	if dropped > 0 {
+		s.cfg.Log.Warn("the store fell behind, so some history was dropped", "packs", dropped)
+	}
+	for i, pack := range packs {
+		err := s.publishPack(ctx, pack)
+		h.mu.Lock()
+		if err != nil {
+			h.full = append(packs[i:], h.full...)
+			h.mu.Unlock()
+			return err
+		}
+		h.spare = pack[:0]
+		h.mu.Unlock()
+	}
+	return nil
+}
+
+func (s *Store) publishPack(ctx context.Context, pack []byte) error {
+	id := s.cfg.Node + "." + strconv.FormatUint(s.writes.Add(1), 36)
+	msg := &nats.Msg{Subject: s.subject("history"), Header: nats.Header{jetstream.MsgIDHeader: {id}}, Data: pack}
+	return s.retry(ctx, false, func(ctx context.Context) error {
+		_, err := s.publish(ctx, msg)
+		var refusal *jetstream.APIError
+		if errors.Is(err, nats.ErrMaxPayload) || (errors.As(err, &refusal) && refusal.Code < 500) {
+			s.cfg.Log.Warn("the store refused some history", "cause", err)
+			return nil
+		}
+		return err
+	})
+}
+
+// History yields the finished calls whose records contain the given text, the latest first.
+func (s *Store) History(ctx context.Context, containing string) iter.Seq2[[]events.Event, error] {
+	return func(yield func([]events.Event, error) bool) {
+		err := s.packs(ctx, func(pack []byte, _ uint64) bool {
+			for _, record := range slices.Backward(records(pack)) {
+				if !bytes.Contains(record, []byte(containing)) {
+					continue
+				}
+				// An unreadable record hides its own call only.
+				if evs, err := events.ReadRecord(record); err == nil && started(evs) != nil && !yield(evs, nil) {
+					return false
+				}
+			}
+			return true
+		})
+		if err != nil {
+			yield(nil, err)
+		}
+	}
+}
+
+// EraseHistory removes the calls that match, and overwrites the packs that held them.
+func (s *Store) EraseHistory(ctx context.Context, match func(*events.Started) bool) error {
+	var failure error
+	err := s.packs(ctx, func(pack []byte, seq uint64) bool {
+		var kept []byte
+		for _, record := range records(pack) {
+			if evs, _ := events.ReadRecord(record); started(evs) == nil || !match(started(evs)) {
+				kept = append(kept, record...)
+			}
+		}
+		if len(kept) == len(pack) {
+			return true
+		}
+		if len(kept) > 0 {
+			failure = s.publishPack(ctx, kept)
+		}
+		if failure == nil {
+			failure = s.streams.Load().history.SecureDeleteMsg(ctx, seq)
+		}
+		return failure == nil
+	})
+	return errors.Join(err, failure)
+}
+
+// packs yields the stored packs, the latest first.
+func (s *Store) packs(ctx context.Context, yield func(pack []byte, seq uint64) bool) error {
+	st, err := s.opened()
+	if err == nil {
+		err = s.FlushHistory(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	state, err := s.state(ctx, st.history)
+	for end := state.LastSeq; err == nil && state.Msgs > 0 && end >= state.FirstSeq; {
+		start := end - min(window-1, end-state.FirstSeq)
+		var packs [window][]byte
+		err = s.scan(ctx, st.history, start, false, func(msg jetstream.Msg, seq uint64) bool {
+			if seq <= end {
+				packs[seq-start] = msg.Data()
+			}
+			return seq < end
+		})
+		for i, pack := range slices.Backward(packs[:]) {
+			if pack != nil && !yield(pack, start+uint64(i)) {
+				return nil
+			}
+		}
+		end = start - 1
+	}
+	return err
+}
+
+// records cuts a pack up. Whatever follows damage is one last, unreadable record.
+func records(pack []byte) (all [][]byte) {
+	for len(pack) > 0 {
+		record, rest, err := codec.Next(pack)
+		if err != nil {
+			return append(all, pack)
+		}
+		all, pack = append(all, record), rest
+	}
+	return all
+}
+
+func started(evs []events.Event) *events.Started {
+	if len(evs) == 0 {
+		return nil
+	}
+	s, _ := evs[0].Body.(*events.Started)
+	return s
+}

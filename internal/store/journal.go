@@ -1,0 +1,229 @@
+package store
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/callstead/callstead/events"
+	"github.com/callstead/callstead/internal/codec"
+)
+
+const (
+	indexHeader = "Callstead-Index"
+	// partHeader is "i/n" on the messages of a record that is too large for one.
+	partHeader = "Callstead-Part"
+)
+
+// An Index rides on every message of a journal, so that the last one alone says
+// where the call stands, and a scan of headers finds the calls that need a node.
+type Index struct {
+	// Node wrote the message. It owns the call, unless it has Released or Finished it.
+	Node     string `msgpack:"n,omitempty"`
+	Released bool   `msgpack:"r,omitempty"`
+	Finished bool   `msgpack:"f,omitempty"`
+	// Due is when a released call needs an owner again, or a finished one must be
+	// removed. It is 0 for a last record that expires by itself.
+	Due events.Time `msgpack:"d,omitempty"`
+	// Fragile says that the handler runs in Node's own process and cannot be replayed.
+	Fragile bool `msgpack:"x,omitempty"`
+	Waiting bool `msgpack:"w,omitempty"`
+
+	Kind    events.Kind `msgpack:"k,omitempty"`
+	Name    string      `msgpack:"a,omitempty"`
+	Version string      `msgpack:"v,omitempty"`
+	Tenant  string      `msgpack:"t,omitempty"`
+	Subject string      `msgpack:"s,omitempty"`
+	Created events.Time `msgpack:"c,omitempty"`
+	// Session and Request, a hash of its JSON-RPC id, let a legacy cancel find a released call.
+	Session string `msgpack:"e,omitempty"`
+	Request string `msgpack:"q,omitempty"`
+}
+
+// A Head is the end of a journal.
+type Head struct {
+	Index
+	// Seq is what the next append must name.
+	Seq uint64
+}
+
+// An Unreadable is a journal that is there, but damaged or of a later format.
+type Unreadable struct{ error }
+
+func (s *Store) callSubject(id string) string {
+	return string(s.cfg.Namespace) + ".call." + id[:1] + "." + id
+}
+
+func (x *Index) header() []string {
+	return []string{base64.RawStdEncoding.EncodeToString(codec.Marshal(x))}
+}
+
+// indexOf returns the zero Index, an open call with no owner, for a message that has none.
+func indexOf(header nats.Header) (x Index) {
+	data, err := base64.RawStdEncoding.DecodeString(header.Get(indexHeader))
+	if err != nil || codec.Unmarshal(data, &x) != nil {
+		return Index{}
+	}
+	return x
+}
+
+// Append adds a record to the journal that ends at after, and returns the new
+// end. It tries until ctx ends, and fails with [ErrFenced] if the end has moved.
+// The last record of a call has a keep, after which the whole journal is to go.
+func (s *Store) Append(ctx context.Context, call string, after uint64, evs []events.Event, index Index, keep time.Duration) (Head, error) {
+	st, err := s.opened()
+	if err != nil {
+		return Head{}, err
+	}
+	data, size := events.AppendRecord(make([]byte, 0, 1024), evs), s.chunkSize()
+	s.journalBytes.Add(int64(len(data)))
+	parts := (len(data) + size - 1) / size
+	if parts > 1 && keep > 0 {
+		// The first part cannot replace the journal, as the last might never follow.
+		index.Due = events.Now().Add(keep)
+	}
+	for part := range parts {
+		msg := &nats.Msg{Subject: s.callSubject(call), Header: nats.Header{}, Data: data[part*size : min(len(data), (part+1)*size)]}
+		partIndex := index
+		if parts > 1 {
+			msg.Header.Set(partHeader, fmt.Sprintf("%d/%d", part, parts))
+			if part < parts-1 {
+				partIndex.Finished, partIndex.Released = false, false
+			}
+		} else if keep > 0 {
+			msg.Header = replacing(keep)
+		}
+		msg.Header[indexHeader] = partIndex.header()
+		if after, err = s.append(ctx, st.ofCall(call), msg, after, true); err != nil {
+			return Head{}, err
+		}
+	}
+	return Head{index, after}, nil
+}
+
+// Head returns the end of a journal, or [ErrNotFound].
+func (s *Store) Head(ctx context.Context, call string) (Head, error) {
+	st, err := s.opened()
+	if err != nil {
+		return Head{}, err
+	}
+	last, err := s.get(ctx, st.ofCall(call), s.callSubject(call), 0)
+	if err != nil {
+		return Head{}, err
+	}
+	return Head{indexOf(last.Header), last.Sequence}, nil
+}
+
+// Load returns the events of a journal and its end. The head is one that
+// [Store.Head] returned; the journal may have grown since.
+func (s *Store) Load(ctx context.Context, call string, head Head) ([]events.Event, Head, error) {
+	st, err := s.opened()
+	if err != nil {
+		return nil, head, err
+	}
+	var r reader
+	for seq := uint64(0); seq < head.Seq; {
+		msg, err := s.get(ctx, st.ofCall(call), s.callSubject(call), seq+1)
+		if err != nil {
+			return nil, head, err
+		}
+		if err := r.read(msg); err != nil {
+			return nil, head, Unreadable{fmt.Errorf("message %d: %w", msg.Sequence, err)}
+		}
+		if seq = msg.Sequence; seq >= head.Seq {
+			head = Head{indexOf(msg.Header), seq}
+		}
+	}
+	if len(r.events) == 0 {
+		return nil, head, ErrNotFound // its first record was never completed
+	}
+	if _, ok := r.events[0].Body.(*events.Started); !ok {
+		return nil, head, Unreadable{errors.New("the journal does not begin with the call's start")}
+	}
+	return r.events, head, nil
+}
+
+// A reader joins messages into records. It drops the parts of a record whose writer died.
+type reader struct {
+	events []events.Event
+	parts  []byte
+	next   int
+}
+
+func (r *reader) read(msg *jetstream.RawStreamMsg) error {
+	data := msg.Data
+	if i, n, chunked := strings.Cut(msg.Header.Get(partHeader), "/"); chunked {
+		if i == "0" {
+			r.parts, r.next = nil, 0
+		}
+		if i != strconv.Itoa(r.next) {
+			return fmt.Errorf("part %.8q came after %d others", i, r.next)
+		}
+		if r.parts, r.next = append(r.parts, data...), r.next+1; n != strconv.Itoa(r.next) {
+			return nil
+		}
+		data = r.parts
+	}
+	r.parts, r.next = nil, 0
+	evs, err := events.ReadRecord(data)
+	if indexOf(msg.Header).Finished {
+		r.events = nil
+	}
+	r.events = append(r.events, evs...)
+	return err
+}
+
+// Remove deletes a journal up to its head, and leaves a later one of the same id alone.
+func (s *Store) Remove(ctx context.Context, call string, head Head) error {
+	st, err := s.opened()
+	if err != nil {
+		return err
+	}
+	return s.retry(ctx, false, func(ctx context.Context) error {
+		return st.ofCall(call).Purge(ctx, jetstream.WithPurgeSubject(s.callSubject(call)), jetstream.WithPurgeSequence(head.Seq+1))
+	})
+}
+
+// Erase overwrites and deletes the messages of a journal.
+func (s *Store) Erase(ctx context.Context, call string) error {
+	st, err := s.opened()
+	for err == nil {
+		var msg *jetstream.RawStreamMsg
+		if msg, err = s.get(ctx, st.ofCall(call), s.callSubject(call), 1); err == nil {
+			// If it has just expired, the next read finds that out.
+			err = ignore(st.ofCall(call).SecureDeleteMsg(ctx, msg.Sequence), jetstream.ErrMsgDeleteUnsuccessful)
+		}
+	}
+	return ignore(err, ErrNotFound)
+}
+
+// Scan returns the head of every journal that keep accepts.
+func (s *Store) Scan(ctx context.Context, keep func(Index) bool) (map[string]Head, error) {
+	st, err := s.opened()
+	if err != nil {
+		return nil, err
+	}
+	heads := map[string]Head{}
+	for _, stream := range st.calls {
+		err := s.scan(ctx, stream, 0, true, func(msg jetstream.Msg, seq uint64) bool {
+			call := msg.Subject()[strings.LastIndexByte(msg.Subject(), '.')+1:]
+			if index := indexOf(msg.Headers()); keep(index) {
+				heads[call] = Head{index, seq}
+			} else {
+				delete(heads, call)
+			}
+			return true
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return heads, nil
+}

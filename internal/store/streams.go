@@ -1,0 +1,200 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/callstead/callstead/events"
+)
+
+// A call's shard token is the first character of its id. The tokens are dealt
+// out over the call streams, so the subjects are the same for any number of them.
+const shardTokens = "abcdefghijklmnopqrstuvwxyz234567"
+
+// MaxShards is the most streams over which journals can be spread.
+const MaxShards = len(shardTokens)
+
+// headroom is added to the hard size limits, so that even a tiny store can end a large call.
+const headroom = 64 << 20
+
+const (
+	formatKey = "callstead.format"
+	shardsKey = "callstead.shards"
+)
+
+// A Mismatch is a store that this node must not use. Trying again will not help.
+type Mismatch string
+
+func (m Mismatch) Error() string { return string(m) }
+
+// NewerFormat is the refusal of a store that a later version wrote.
+func NewerFormat(where string, format int) Mismatch {
+	return Mismatch(fmt.Sprintf("%s has format %d, but this version of Callstead reads up to format %d: upgrade Callstead. Nothing was changed",
+		where, format, events.Format))
+}
+
+type streams struct {
+	meta, sessions, history jetstream.Stream
+	calls                   []jetstream.Stream
+}
+
+func (st *streams) ofCall(id string) jetstream.Stream {
+	return st.calls[strings.IndexByte(shardTokens, id[0])%len(st.calls)]
+}
+
+func (s *Store) subject(tokens ...string) string {
+	return string(s.cfg.Namespace) + "." + strings.Join(tokens, ".")
+}
+
+// Open finds the streams, makes those that are missing, and applies the limits.
+func (s *Store) Open(ctx context.Context) error {
+	meta, err := s.openMeta(ctx)
+	if err != nil {
+		return err
+	}
+	config := meta.CachedInfo().Config
+	shards, _ := strconv.Atoi(config.Metadata[shardsKey])
+	switch format, _ := strconv.Atoi(config.Metadata[formatKey]); {
+	case format > events.Format:
+		return NewerFormat("the store in namespace "+string(s.cfg.Namespace), format)
+	case format < 1 || shards < 1 || shards > MaxShards:
+		return Mismatch(fmt.Sprintf("stream %s is not Callstead's: choose another --namespace", config.Name))
+	case s.cfg.Shards != 0 && s.cfg.Shards != shards:
+		return Mismatch(fmt.Sprintf("the store was made with --shards %d, which cannot change to %d: leave the flag out", shards, s.cfg.Shards))
+	}
+
+	replicas := cmp.Or(s.cfg.Replicas, config.Replicas)
+	ensure := func(config jetstream.StreamConfig) (stream jetstream.Stream) {
+		if config.Replicas = replicas; err == nil {
+			stream, err = s.ensure(ctx, config)
+		}
+		return stream
+	}
+	st := &streams{meta: ensure(config)}
+	st.sessions = ensure(s.journalConfig("SESSIONS", 2*s.cfg.JournalBytes, s.subject("session", ">")))
+	history := s.config("HISTORY", s.cfg.HistoryBytes, s.subject("history"))
+	history.MaxAge, history.Duplicates = s.cfg.HistoryAge, min(s.cfg.HistoryAge, time.Minute)
+	st.history = ensure(history)
+	for shard := range shards {
+		var subjects []string
+		for i := shard; i < MaxShards; i += shards {
+			subjects = append(subjects, s.subject("call", shardTokens[i:i+1], "*"))
+		}
+		st.calls = append(st.calls, ensure(s.journalConfig("CALLS_"+strconv.Itoa(shard), 2*s.cfg.JournalBytes/int64(shards), subjects...)))
+	}
+	if err != nil {
+		return err
+	}
+	s.streams.Store(st)
+	return s.poll(ctx)
+}
+
+func (s *Store) openMeta(ctx context.Context) (jetstream.Stream, error) {
+	config := s.config("META", 1<<20, s.subject("meta", "*"))
+	config.AllowRollup = true
+	config.Metadata = map[string]string{formatKey: strconv.Itoa(events.Format), shardsKey: strconv.Itoa(max(s.cfg.Shards, 1))}
+	meta, err := s.js.Stream(ctx, config.Name)
+	if !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return meta, err
+	}
+	config.Replicas = cmp.Or(s.cfg.Replicas, s.cfg.DefaultReplicas)
+	if config.Replicas == 0 && s.cfg.Conn.ConnectedClusterName() != "" {
+		config.Replicas = 3
+	}
+	meta, err = s.js.CreateStream(ctx, config)
+	if err != nil {
+		return nil, fmt.Errorf("making stream %s with %d replicas (--replicas): %w", config.Name, max(config.Replicas, 1), err)
+	}
+	return meta, nil
+}
+
+func (s *Store) config(name string, maxBytes int64, subjects ...string) jetstream.StreamConfig {
+	config := jetstream.StreamConfig{Name: string(s.cfg.Namespace) + "_" + name, Subjects: subjects, MaxBytes: maxBytes}
+	if s.cfg.InMemory {
+		config.Storage = jetstream.MemoryStorage
+	}
+	return config
+}
+
+// journalConfig describes a stream that never drops a message by itself: an
+// open call would lose its first events. Only a last record carries a lifetime.
+func (s *Store) journalConfig(name string, maxBytes int64, subjects ...string) jetstream.StreamConfig {
+	config := s.config(name, maxBytes+headroom, subjects...)
+	config.Discard, config.AllowRollup, config.AllowMsgTTL = jetstream.DiscardNew, true, true
+	return config
+}
+
+// ensure changes only what Callstead's flags govern, and keeps whatever else an operator has set.
+func (s *Store) ensure(ctx context.Context, want jetstream.StreamConfig) (jetstream.Stream, error) {
+	stream, err := s.js.Stream(ctx, want.Name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		stream, err = s.js.CreateStream(ctx, want)
+	}
+	if err == nil {
+		if has := stream.CachedInfo().Config; has.MaxBytes != want.MaxBytes || has.MaxAge != want.MaxAge || has.Replicas != want.Replicas {
+			has.MaxBytes, has.MaxAge, has.Replicas, has.Duplicates = want.MaxBytes, want.MaxAge, want.Replicas, want.Duplicates
+			stream, err = s.js.UpdateStream(ctx, has)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("stream %s: %w", want.Name, err)
+	}
+	return stream, nil
+}
+
+// scan yields the messages that a stream holds from seq on, to the last it has now.
+func (s *Store) scan(ctx context.Context, stream jetstream.Stream, seq uint64, headersOnly bool, yield func(msg jetstream.Msg, seq uint64) bool) error {
+	state, err := s.state(ctx, stream)
+	if err != nil || state.Msgs == 0 {
+		return err
+	}
+	consumer, err := stream.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{
+		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: max(seq, 1),
+		HeadersOnly: headersOnly, InactiveThreshold: 10 * time.Second, MaxResetAttempts: 3,
+	})
+	if err != nil {
+		return err
+	}
+	msgs, err := consumer.Messages(jetstream.PullMaxBytes(4 << 20))
+	if err != nil {
+		return err
+	}
+	defer msgs.Stop()
+	for {
+		wait, cancel := context.WithTimeout(ctx, attemptTimeout)
+		msg, err := msgs.Next(jetstream.NextContext(wait))
+		cancel()
+		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+			// The last messages may have expired since the scan began.
+			if _, err := s.get(ctx, stream, ">", max(seq, 1)); err != nil {
+				return ignore(err, ErrNotFound)
+			}
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		meta, err := msg.Metadata()
+		if err != nil {
+			return err
+		}
+		at := meta.Sequence.Stream
+		if seq = at + 1; !yield(msg, at) || at >= state.LastSeq || meta.NumPending == 0 {
+			return nil
+		}
+	}
+}
+
+func ignore(err, expected error) error {
+	if errors.Is(err, expected) {
+		return nil
+	}
+	return err
+}
