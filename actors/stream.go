@@ -45,6 +45,8 @@ type stream struct {
 	owner     string
 	attach    calls.Attach
 	beginning *beginning
+	// byHandle says that the client named the call, by a handle or a key.
+	byHandle bool
 
 	// awaited is the Try of the oldest attach that is still unanswered, or 0,
 	// and commanded that of the first to carry the whole command.
@@ -121,6 +123,7 @@ func (st *stream) first(now events.Time) {
 		st.sys.toCall(st.call, &attach{Attach: st.attach, beginning: b}, st.pid)
 		return
 	}
+	st.byHandle = true
 	st.send(now)
 	st.commanded = st.attach.Try
 }
@@ -223,12 +226,16 @@ func (st *stream) refused(err *mcp.Error) {
 	case !st.reached, calls.Is(err, calls.ErrReplaced):
 		st.fail(err)
 	case err.Code != mcp.CodeUnavailable || st.sys.ctx.Err() != nil:
-		st.lose(err.Message)
+		st.lose(err)
 	}
 }
 
-func (st *stream) lose(why string) {
-	st.fail(mcp.Errorf(mcp.CodeOutcomeUnknown, "the outcome of call %s is unknown, as this node lost touch with it: %s", st.call, why))
+// lose ends a stream whose call may have begun its work. Only a client that can find the call again may be told to try.
+func (st *stream) lose(why *mcp.Error) {
+	if why.Code != mcp.CodeUnavailable || (!st.byHandle && !st.seen.exposed) {
+		why = mcp.Errorf(mcp.CodeOutcomeUnknown, "the outcome of call %s is unknown, as this node lost touch with it: %s", st.call, why.Message)
+	}
+	st.fail(why)
 }
 
 func (st *stream) fail(err *mcp.Error) {
@@ -262,7 +269,7 @@ func (st *stream) watch(now events.Time) {
 	case !st.reached && silent > reachTimeout:
 		st.fail(mcp.Errorf(mcp.CodeUnavailable, "no node answered for this call within %v: try again", reachTimeout))
 	case silent > appendTimeout:
-		st.lose("no node answered for " + appendTimeout.String())
+		st.lose(mcp.Errorf(mcp.CodeUnavailable, "no node answered for this call within %v", appendTimeout))
 	case gone:
 		st.owner = ""
 		st.send(now)

@@ -171,6 +171,8 @@ func (n *Node) drain(ctx context.Context) {
 	await(brief, func() bool { return n.system.Idle() && host.Idle() })
 	endStreams()
 	<-closed
+	// Requests may have come since the transports first fell quiet.
+	_ = n.transports.Shutdown(brief, true) // as above
 }
 
 func (n *Node) close(ctx context.Context) (err error) {

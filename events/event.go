@@ -80,20 +80,13 @@ func (e *Event) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(s.Body, body)
 }
 
-// EncodeMsgpack writes the event's stored form.
-func (e Event) EncodeMsgpack(enc *msgpack.Encoder) error {
-	return enc.Encode(&stored[Body]{e.Seq, e.At, e.Kind(), e.Body})
-}
-
-// DecodeMsgpack reads the event's stored form.
-func (e *Event) DecodeMsgpack(dec *msgpack.Decoder) error {
-	var s stored[msgpack.RawMessage]
-	if err := dec.Decode(&s); err != nil {
-		return err
-	}
-	body, err := kinds.Decode(s.Kind, s.Body)
-	*e = Event{s.Seq, s.At, body}
-	return err
+func init() {
+	codec.Define(
+		func(e *Event) stored[Body] { return stored[Body]{e.Seq, e.At, e.Kind(), e.Body} },
+		func(s *stored[msgpack.RawMessage]) (Event, error) {
+			body, err := kinds.Decode(s.Kind, s.Body)
+			return Event{s.Seq, s.At, body}, err
+		})
 }
 
 // A Time is an instant in nanoseconds since 1970. The zero Time is "never".

@@ -3,43 +3,10 @@ package codec
 
 import (
 	"bytes"
-	"sync"
+	"reflect"
 
 	"github.com/vmihailenco/msgpack/v5"
 )
-
-type encoder struct {
-	*msgpack.Encoder
-	out appender
-}
-
-type appender struct{ b []byte }
-
-func (a *appender) Write(p []byte) (int, error) { a.b = append(a.b, p...); return len(p), nil }
-func (a *appender) WriteByte(c byte) error      { a.b = append(a.b, c); return nil }
-
-var encoders = sync.Pool{New: func() any {
-	e := new(encoder)
-	e.Encoder = msgpack.NewEncoder(&e.out)
-	e.UseCompactInts(true)
-	return e
-}}
-
-// Append appends the msgpack form of v to dst. It is for this module's own
-// message types, which always encode: anything else is a bug, and panics.
-func Append(dst []byte, v any) []byte {
-	e := encoders.Get().(*encoder)
-	e.out.b = dst
-	if err := e.Encode(v); err != nil {
-		panic(err)
-	}
-	dst, e.out.b = e.out.b, nil
-	encoders.Put(e)
-	return dst
-}
-
-// Marshal returns the msgpack form of v, as [Append] does.
-func Marshal(v any) []byte { return Append(nil, v) }
 
 // Unmarshal reads one value from data, which may come from anywhere, into v.
 // Unknown fields are skipped.
@@ -55,4 +22,24 @@ func unmarshalChecked(data []byte, v any) error {
 	defer msgpack.PutDecoder(d)
 	d.Reset(bytes.NewReader(data))
 	return d.Decode(v)
+}
+
+// Define makes T travel in another shape: it is written as a W, and read back
+// from an R. Call it from an init function of T's package.
+func Define[T, W, R any](write func(*T) W, read func(*R) (T, error)) {
+	encode := encoderOf(reflect.TypeFor[W]())
+	encoders.Store(reflect.TypeFor[T](), encoder(func(dst []byte, v reflect.Value) []byte {
+		if !v.CanAddr() {
+			v = reflect.ValueOf(new(v.Interface().(T))).Elem()
+		}
+		shape := write(v.Addr().Interface().(*T))
+		return encode(dst, reflect.ValueOf(&shape).Elem())
+	}))
+	msgpack.Register(*new(T), nil, func(d *msgpack.Decoder, v reflect.Value) (err error) {
+		var shape R
+		if err = d.Decode(&shape); err == nil {
+			*v.Addr().Interface().(*T), err = read(&shape)
+		}
+		return err
+	})
 }

@@ -57,18 +57,13 @@ type encoded[B any] struct {
 	Body    B      `msgpack:"body"`
 }
 
-// EncodeMsgpack implements msgpack.CustomEncoder.
-func (f Frame) EncodeMsgpack(enc *msgpack.Encoder) error {
-	return enc.Encode(&encoded[Body]{types.Name(f.Body), f.Call, f.Attempt, f.ID, f.Body})
-}
-
-// DecodeMsgpack implements msgpack.CustomDecoder.
-func (f *Frame) DecodeMsgpack(dec *msgpack.Decoder) error {
-	var e encoded[msgpack.RawMessage]
-	if err := dec.Decode(&e); err != nil {
-		return err
-	}
-	body, err := types.Decode(e.Type, e.Body)
-	*f = Frame{e.Call, e.Attempt, e.ID, body}
-	return err
+func init() {
+	codec.Define(
+		func(f *Frame) encoded[Body] {
+			return encoded[Body]{types.Name(f.Body), f.Call, f.Attempt, f.ID, f.Body}
+		},
+		func(e *encoded[msgpack.RawMessage]) (Frame, error) {
+			body, err := types.Decode(e.Type, e.Body)
+			return Frame{e.Call, e.Attempt, e.ID, body}, err
+		})
 }
