@@ -16,7 +16,7 @@ import (
 
 // A beginning is a call that does not exist yet, unless it has an idempotency key.
 type beginning struct {
-	started events.Started
+	started *events.Started
 	task    bool
 	// durable says that the call is sure to need the store.
 	durable bool
@@ -38,8 +38,8 @@ func (s *system) Start(begin *core.Begin) (core.Stream, error) {
 }
 
 func (s *system) prepare(begin *core.Begin) (*beginning, *mcp.Error) {
-	entry, b := begin.Entry, &beginning{started: begin.Started}
-	started, can := &b.started, begin.Attach.Listener.Can
+	entry, b := begin.Entry, &beginning{started: &begin.Started}
+	started, can := b.started, begin.Attach.Listener.Can
 	started.Node, started.Target, started.Caller = s.Node(), entry.Target, begin.Attach.Caller
 	started.Replayable, started.Private = entry.Replayable, started.Private || entry.Private || s.cfg.Private
 	if entry.TimeoutMS > 0 {

@@ -84,7 +84,7 @@ func (a *callActor) receive(now events.Time, message any, sender *actor.PID) {
 		if m.Leaving() {
 			a.stash = append(a.stash, actor.Envelope{Msg: message, Sender: sender})
 		} else {
-			m.Attach(addr(sender), &message.Attach)
+			m.Attach(addr(sender), message.Attach)
 		}
 	case *renew:
 		m.Renew(addr(sender))
@@ -122,7 +122,7 @@ func addr(pid *actor.PID) calls.Addr { return calls.Addr{Node: pid.GetAddress(),
 
 // create starts the call. One with a key may exist after all, which its first write finds out.
 func (a *callActor) create(now events.Time, b *beginning, pass admit.Pass) {
-	a.machine, a.pass = calls.New(&a.sys.cfg.Calls, a, now, &b.started, b.task), pass
+	a.machine, a.pass = calls.New(&a.sys.cfg.Calls, a, now, b.started, b.task), pass
 	a.own(false)
 	if b.invalid != nil {
 		a.machine.Reject(b.invalid)

@@ -17,9 +17,6 @@ import (
 
 // This file makes a call actor the calls.Env of its machine.
 
-// appendTimeout is how long a call waits for a store that is away, before its actor gives it up.
-const appendTimeout = 2 * time.Minute
-
 var _ calls.Env = (*callActor)(nil)
 
 func (a *callActor) Writable() *mcp.Error { return a.sys.cfg.Store.Writable() }
@@ -27,14 +24,12 @@ func (a *callActor) MayAsk() *mcp.Error   { return a.pass.MayWait() }
 
 func (a *callActor) Append(record calls.Record) {
 	s, after, index := a.sys, a.head.Seq, a.index()
-	go func() {
-		ctx, cancel := context.WithTimeout(s.ctx, appendTimeout)
-		defer cancel()
+	s.writers.Go(func() {
 		began := time.Now()
-		head, err := s.cfg.Store.Append(ctx, a.id, after, record.Events, index, record.Keep)
+		head, err := s.cfg.Store.Append(s.ctx, a.id, after, record.Events, index, record.Keep)
 		s.cfg.Observer.Appended(time.Since(began))
 		a.tell(appended{head, err})
-	}()
+	})
 }
 
 func (a *callActor) index() store.Index {

@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"errors"
 	"strings"
 	"sync"
 
@@ -16,8 +17,8 @@ import (
 type (
 	// attach joins its sender to a call, and starts the call if it has a beginning.
 	attach struct {
-		Attach calls.Attach `msgpack:"attach"`
-		Hops   int          `msgpack:"hops,omitempty"`
+		Attach *calls.Attach `msgpack:"attach"`
+		Hops   int           `msgpack:"hops,omitempty"`
 
 		beginning *beginning
 	}
@@ -86,6 +87,9 @@ func (s *system) fromNode(node string, data []byte) {
 	err := codec.Unmarshal(data, &e)
 	if err == nil {
 		message, err = messages.Decode(e.Type, e.Message)
+	}
+	if a, ok := message.(*attach); ok && a.Attach == nil {
+		err = errors.New("an attach is empty")
 	}
 	if err != nil {
 		s.cfg.Log.Warn("cannot read a message from another node", "from", node, "cause", err)

@@ -11,6 +11,7 @@ import (
 	"github.com/callstead/callstead/events"
 	"github.com/callstead/callstead/internal/calls"
 	"github.com/callstead/callstead/internal/core"
+	"github.com/callstead/callstead/internal/store"
 	"github.com/callstead/callstead/internal/wire"
 	"github.com/callstead/callstead/mcp"
 )
@@ -23,13 +24,12 @@ const (
 	renewEvery  = calls.StreamLease / 5
 
 	// A stream gives up on a call that it has never reached after reachTimeout,
-	// which outlasts the election of a stream leader, and on one that it has after appendTimeout.
+	// which outlasts the election of a stream leader, and on one that it has after store.Patience.
 	reachTimeout = 20 * time.Second
 )
 
-// The messages that a stream gets from its reader.
+// The messages that a stream gets from its reader, beside a *calls.Attach that opens it and any *calls.Command.
 type (
-	opening  struct{}
 	setLevel mcp.Level
 	closing  calls.Parting
 )
@@ -71,7 +71,7 @@ func (s *system) open(ref calls.Ref, a *calls.Attach, b *beginning) *stream {
 	st := &stream{call: ref.Call, owner: ref.Node, attach: *a, beginning: b}
 	st.inbox.init(ref)
 	st.spawn(s, "transport/"+strconv.FormatUint(s.streams.Add(1), 36), st)
-	st.tell(opening{})
+	st.tell(a)
 	return st
 }
 
@@ -100,8 +100,8 @@ func (st *stream) receive(now events.Time, message any, sender *actor.PID) {
 		return
 	}
 	switch message := message.(type) {
-	case opening:
-		st.first(now)
+	case *calls.Attach:
+		st.first(now, message)
 	case *calls.Delivery:
 		st.delivered(now, message, sender.GetAddress())
 	case *calls.Command:
@@ -116,11 +116,11 @@ func (st *stream) receive(now events.Time, message any, sender *actor.PID) {
 	}
 }
 
-func (st *stream) first(now events.Time) {
+func (st *stream) first(now events.Time, opening *calls.Attach) {
 	if b := st.beginning; b != nil && b.started.Fingerprint == "" {
 		// A new call on this node cannot miss its first message, so that needs no answer.
 		st.beginning, st.reached = nil, true
-		st.sys.toCall(st.call, &attach{Attach: st.attach, beginning: b}, st.pid)
+		st.sys.toCall(st.call, &attach{Attach: opening, beginning: b}, st.pid)
 		return
 	}
 	st.byHandle = true
@@ -148,7 +148,7 @@ func (st *stream) send(now events.Time) {
 	if st.askedAt = now; st.awaited == 0 {
 		st.awaited, st.heardAt = st.attach.Try, now
 	}
-	st.toCall(&attach{Attach: st.attach, beginning: st.beginning})
+	st.toCall(&attach{Attach: new(st.attach), beginning: st.beginning})
 }
 
 // toCall sends to the owner if it is believed alive. Otherwise this node looks for the call.
@@ -268,8 +268,8 @@ func (st *stream) watch(now events.Time) {
 		st.fail(unreachable)
 	case !st.reached && silent > reachTimeout:
 		st.fail(mcp.Errorf(mcp.CodeUnavailable, "no node answered for this call within %v: try again", reachTimeout))
-	case silent > appendTimeout:
-		st.lose(mcp.Errorf(mcp.CodeUnavailable, "no node answered for this call within %v", appendTimeout))
+	case silent > store.Patience:
+		st.lose(mcp.Errorf(mcp.CodeUnavailable, "no node answered for this call within %v", store.Patience))
 	case gone:
 		st.owner = ""
 		st.send(now)

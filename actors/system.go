@@ -13,6 +13,7 @@ import (
 	"github.com/callstead/callstead/internal/calls"
 	"github.com/callstead/callstead/internal/catalog"
 	"github.com/callstead/callstead/internal/core"
+	"github.com/callstead/callstead/internal/crew"
 	"github.com/callstead/callstead/internal/dispatch"
 	"github.com/callstead/callstead/internal/members"
 	"github.com/callstead/callstead/internal/pipe"
@@ -56,8 +57,9 @@ type system struct {
 	remoter remoter
 
 	// ctx ends when the system closes, and with it the I/O that goroutines do for actors.
-	ctx   context.Context
-	close context.CancelFunc
+	ctx     context.Context
+	close   context.CancelFunc
+	writers crew.Crew
 
 	alive    atomic.Int64
 	streams  atomic.Uint64
@@ -131,6 +133,7 @@ func (s *system) Close(ctx context.Context) {
 		return true
 	})
 	s.directory.dropAlarms()
+	s.writers.Dismiss()
 	s.remoter.Stop()
 }
 

@@ -55,7 +55,7 @@ type Begin struct {
 	// Entry comes from the catalogue, which has checked the caller's scopes.
 	Entry *catalog.Entry
 	// Of Started, the transport fills Method, Args, Hidden, Request and Answers.
-	// The call keeps these bytes, so they must not be reused.
+	// The call keeps the Begin and these bytes, so they must not be reused.
 	Started events.Started
 	// Key is the idempotency key, if any.
 	Key string

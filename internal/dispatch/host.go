@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/callstead/callstead/internal/crew"
 	"github.com/callstead/callstead/internal/members"
 	"github.com/callstead/callstead/internal/pipe"
 	"github.com/callstead/callstead/internal/runner"
@@ -37,7 +38,7 @@ type Host struct {
 	slots    slots
 	revision atomic.Pointer[string]
 	draining atomic.Bool
-	pool     goroutines
+	crew     crew.Crew
 	// handlers counts the goroutines that are inside a handler, for this node or another.
 	handlers atomic.Int64
 
@@ -130,7 +131,7 @@ func (h *Host) start(from string, frame wire.Frame, start *wire.Start) {
 
 func (h *Host) execute(run *runner.Run, handler runner.Handler) {
 	h.handlers.Add(1)
-	h.pool.run(func() {
+	h.crew.Go(func() {
 		defer h.handlers.Add(-1)
 		run.Execute(handler, h.cfg.Log)
 	})
@@ -176,10 +177,9 @@ func (r *hosted) stop() { r.run.Deliver(wire.Frame{Body: &wire.Stop{}}) }
 
 // Run stops the handlers that stay without an owner, until ctx ends.
 func (h *Host) Run(ctx context.Context) {
-	defer h.pool.retire()
+	defer h.crew.Dismiss()
 	every(ctx, time.Second, func() {
 		h.stopRuns(func(r *hosted) bool { return time.Since(r.heardAt) > h.cfg.OrphanGrace }, "stopped a handler whose call has no owner")
-		h.pool.retire()
 	})
 }
 

@@ -9,6 +9,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/callstead/callstead/internal/rawjson"
 )
 
 // writeHeader names a write, so that its writer knows it again when the ack was lost.
@@ -41,8 +43,9 @@ func (s *Store) append(ctx context.Context, stream jetstream.Stream, msg *nats.M
 	}
 	unsure := false
 	err = s.retry(ctx, patient, func(ctx context.Context) error {
-		var refusal *jetstream.APIError
-		if seq, err = s.publish(ctx, msg); !errors.As(err, &refusal) {
+		seq, err = s.publish(ctx, msg)
+		refusal, refused := errors.AsType[*jetstream.APIError](err)
+		if !refused {
 			unsure = true
 			return err
 		}
@@ -80,17 +83,14 @@ func (s *Store) publish(ctx context.Context, msg *nats.Msg) (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
-	var ack struct {
-		Seq   uint64              `json:"seq"`
-		Error *jetstream.APIError `json:"error"`
+	if rawjson.Check(reply.Data) == nil && rawjson.Get(reply.Data, "error") == nil {
+		return strconv.ParseUint(string(rawjson.Get(reply.Data, "seq")), 10, 64)
 	}
+	var ack struct{ Error jetstream.APIError }
 	if err := json.Unmarshal(reply.Data, &ack); err != nil {
 		return 0, err
 	}
-	if ack.Error != nil {
-		return 0, ack.Error
-	}
-	return ack.Seq, nil
+	return 0, &ack.Error
 }
 
 // chunkSize leaves room for headers, and for the base64 in which a leader returns a message.

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/klauspost/compress/s2"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -25,7 +26,12 @@ const (
 
 	packSize = 128 << 10
 	// maxPacks bounds what waits while the store is away. Beyond it the oldest are dropped.
-	maxPacks = 128
+	maxPacks   = 128
+	sparePacks = 4
+	// A pack of compressFrom bytes or more is stored in S2's block format, and says so in a header.
+	// Its calls are so alike that this costs less than JetStream would spend on the bytes.
+	compressFrom   = 16 << 10
+	encodingHeader = "Callstead-Encoding"
 	// window is how many packs are read at a time.
 	window = 64
 )
@@ -34,21 +40,19 @@ type history struct {
 	mu      sync.Mutex
 	pack    []byte
 	full    [][]byte
-	spare   []byte
+	spare   [][]byte
 	dropped int
 	wake    chan struct{}
 	// flushing keeps the packs in order.
 	flushing sync.Mutex
 }
 
-var recordBuffers = sync.Pool{New: func() any { return new([]byte) }}
-
 // Archive adds a finished call to history. It never blocks.
 func (s *Store) Archive(evs []events.Event) {
-	buffer := recordBuffers.Get().(*[]byte)
-	defer recordBuffers.Put(buffer)
-	record := historyRecord((*buffer)[:0], evs)
-	*buffer = record
+	buffer := newRecordBuffer()
+	defer buffer.free()
+	buffer.b = historyRecord(buffer.b, evs)
+	record := buffer.b
 
 	h := &s.history
 	h.mu.Lock()
@@ -71,7 +75,9 @@ func (h *history) seal() {
 		h.full = slices.Delete(h.full, 0, 1)
 		h.dropped++
 	}
-	h.pack, h.spare = h.spare, nil
+	if h.pack = nil; len(h.spare) > 0 {
+		h.pack, h.spare = h.spare[len(h.spare)-1], h.spare[:len(h.spare)-1]
+	}
 }
 
 func (s *Store) writeHistory(ctx context.Context) {
@@ -109,7 +115,9 @@ func (s *Store) FlushHistory(ctx context.Context) error {
 			h.mu.Unlock()
 			return err
 		}
-		h.spare = pack[:0]
+		if len(h.spare) < sparePacks {
+			h.spare = append(h.spare, pack[:0])
+		}
 		h.mu.Unlock()
 	}
 	return nil
@@ -118,6 +126,12 @@ func (s *Store) FlushHistory(ctx context.Context) error {
 func (s *Store) publishPack(ctx context.Context, pack []byte) error {
 	id := s.cfg.Node + "." + strconv.FormatUint(s.writes.Add(1), 36)
 	msg := &nats.Msg{Subject: s.subject("history"), Header: nats.Header{jetstream.MsgIDHeader: {id}}, Data: pack}
+	if len(pack) >= compressFrom {
+		buffer := newRecordBuffer()
+		defer buffer.free()
+		buffer.b = s2.Encode(buffer.b[:cap(buffer.b)], pack)
+		msg.Header[encodingHeader], msg.Data = []string{"s2"}, buffer.b
+	}
 	return s.retry(ctx, false, func(ctx context.Context) error {
 		_, err := s.publish(ctx, msg)
 		var refusal *jetstream.APIError
@@ -189,7 +203,7 @@ func (s *Store) packs(ctx context.Context, yield func(pack []byte, seq uint64) b
 		var packs [window][]byte
 		err = s.scan(ctx, st.history, start, false, func(msg jetstream.Msg, seq uint64) bool {
 			if seq <= end {
-				packs[seq-start] = msg.Data()
+				packs[seq-start] = unpack(msg)
 			}
 			return seq < end
 		})
@@ -201,6 +215,16 @@ func (s *Store) packs(ctx context.Context, yield func(pack []byte, seq uint64) b
 		end = start - 1
 	}
 	return err
+}
+
+// unpack returns a damaged pack as it is, which makes it one unreadable record.
+func unpack(msg jetstream.Msg) []byte {
+	if size, err := s2.DecodedLen(msg.Data()); msg.Headers().Get(encodingHeader) == "s2" && err == nil && size <= 8*packSize {
+		if pack, err := s2.Decode(nil, msg.Data()); err == nil {
+			return pack
+		}
+	}
+	return msg.Data()
 }
 
 // records cuts a pack up. Whatever follows damage is one last, unreadable record.

@@ -75,14 +75,17 @@ func indexOf(header nats.Header) (x Index) {
 }
 
 // Append adds a record to the journal that ends at after, and returns the new
-// end. It tries until ctx ends, and fails with [ErrFenced] if the end has moved.
+// end. It tries for [Patience], and fails with [ErrFenced] if the end has moved.
 // The last record of a call has a keep, after which the whole journal is to go.
 func (s *Store) Append(ctx context.Context, call string, after uint64, evs []events.Event, index Index, keep time.Duration) (Head, error) {
 	st, err := s.opened()
 	if err != nil {
 		return Head{}, err
 	}
-	data, size := events.AppendRecord(make([]byte, 0, 1024), evs), s.chunkSize()
+	buffer := newRecordBuffer()
+	defer buffer.free()
+	buffer.b = events.AppendRecord(buffer.b, evs)
+	data, size := buffer.b, s.chunkSize()
 	s.journalBytes.Add(int64(len(data)))
 	parts := (len(data) + size - 1) / size
 	if parts > 1 && keep > 0 {

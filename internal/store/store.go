@@ -50,6 +50,9 @@ const (
 	unansweredFor   = 12 * time.Second
 )
 
+// Patience is how long any request is repeated, and so how long a call waits for a store that is away.
+const Patience = 2 * time.Minute
+
 var (
 	// ErrNotFound is the leader's word that a subject is empty.
 	ErrNotFound = errors.New("not in the store")
@@ -187,10 +190,10 @@ func (s *Store) state(ctx context.Context, stream jetstream.Stream) (jetstream.S
 	return info.State, nil
 }
 
-// retry calls try until it returns nil or a verdict, or ctx ends. Unless it is
+// retry calls try until it returns nil or a verdict, or time runs out. Unless it is
 // patient, it also gives up as soon as the store counts as unreachable.
 func (s *Store) retry(ctx context.Context, patient bool, try func(context.Context) error) error {
-	for {
+	for began := time.Now(); ; {
 		if !patient && s.Reachable() != nil {
 			return errUnreachable
 		}
@@ -202,8 +205,10 @@ func (s *Store) retry(ctx context.Context, patient bool, try func(context.Contex
 		}
 		select {
 		case <-ctx.Done():
-			return fmt.Errorf("the store did not answer in time: %w", err)
 		case <-time.After(retryPause):
+		}
+		if ctx.Err() != nil || time.Since(began) > Patience {
+			return fmt.Errorf("the store did not answer in time: %w", err)
 		}
 	}
 }
