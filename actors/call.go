@@ -60,6 +60,8 @@ type callActor struct {
 	searching bool
 	// quit ends an actor that has no machine.
 	quit bool
+	// done says that the machine ended by itself, and not by a halt or a panic.
+	done bool
 
 	head       store.Head
 	verifiedAt events.Time
@@ -85,6 +87,10 @@ func (a *callActor) receive(now events.Time, message any, sender *actor.PID) {
 			a.stash = append(a.stash, actor.Envelope{Msg: message, Sender: sender})
 		} else {
 			m.Attach(addr(sender), message.Attach)
+		}
+	case *wake:
+		if m.Leaving() {
+			a.stash = append(a.stash, actor.Envelope{Msg: message})
 		}
 	case *renew:
 		m.Renew(addr(sender))
@@ -170,7 +176,7 @@ func (a *callActor) settle(now events.Time) (events.Time, bool) {
 	}
 	a.machine.At(now)
 	wake, done := a.machine.Advance()
-	if done {
+	if a.done = done; done {
 		return 0, true
 	}
 	a.pass.SetWaiting(len(a.machine.State().Open) > 0)
@@ -187,6 +193,10 @@ func (a *callActor) settle(now events.Time) (events.Time, bool) {
 func (a *callActor) stopped() {
 	s, session := a.sys, ""
 	if a.ticket != nil {
+		if !a.done {
+			a.stranded = true
+			a.machine.Abandon()
+		}
 		state := a.machine.State()
 		session = state.Started.Request.Session
 		a.ticket.Close()
@@ -217,7 +227,7 @@ func (a *callActor) leaveBehind() {
 		return
 	case !index.Finished && !index.Released:
 		index.Due = events.Now().Add(lookAgainAfter)
-	case index.Released && s.draining.Load():
+	case index.Released && s.draining.Load() && index.Due <= events.Now():
 		if successor := s.successor(a.id); successor != "" {
 			s.engine.Send(callPID(successor, a.id), &wake{})
 		}

@@ -47,6 +47,12 @@ func (d *directory) actors() []*callActor {
 	return slices.Collect(maps.Values(d.calls))
 }
 
+func (d *directory) has(call string) (actor, alarm bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.calls[call] != nil, d.alarms[call] != nil
+}
+
 // toCall gives a message to this node's actor for a call. A message that asks
 // something of the call makes an actor if there is none, which finds the owner or becomes it.
 func (s *system) toCall(call string, message any, sender *actor.PID) {
@@ -123,9 +129,11 @@ func requestHash(id json.RawMessage) string {
 	return calls.Digest(string(id))
 }
 
-// setAlarm wakes a call at index.Due. Until then it counts as waiting, on the given pass or a new one.
+// setAlarm wakes a call at index.Due. Until then an open one counts as waiting, on the given pass or a new one.
 func (s *system) setAlarm(call string, index store.Index, pass admit.Pass) {
-	if pass == (admit.Pass{}) && !index.Finished {
+	if index.Finished {
+		pass.Leave()
+	} else if pass == (admit.Pass{}) {
 		pass = s.cfg.Gate.Readmit(index.Tenant)
 	}
 	pass.SetWaiting(true)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/anthdm/hollywood/actor"
@@ -70,7 +71,12 @@ func (a *callActor) CanHandOver(withHandler bool) bool {
 }
 
 func (a *callActor) Deliver(to calls.Addr, delivery *calls.Delivery) {
-	a.sys.engine.SendWithSender(actor.NewPID(to.Node, to.ID), delivery, a.pid)
+	pid := actor.NewPID(to.Node, to.ID)
+	a.sys.engine.SendWithSender(pid, delivery, a.pid)
+	// A stream on this node has no lease, and its detach may have overtaken an attach that took a detour.
+	if delivery.Try != 0 && to.Node == a.sys.Node() && a.sys.engine.Registry.GetPID(streamKind, strings.TrimPrefix(to.ID, streamKind+"/")) == nil {
+		a.Send(a.pid, &detach{}, pid)
+	}
 }
 
 func (a *callActor) Unseal(sealed string) (string, error) {

@@ -137,12 +137,7 @@ func (m *mailbox) Invoke(batch []actor.Envelope) {
 
 // handle returns the messages that it did not get to, if the actor is done.
 func (m *mailbox) handle(batch []actor.Envelope) (rest []actor.Envelope, done bool) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			m.sys.cfg.Log.Error("an actor panicked, and was stopped", "actor", m.pid.ID, "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
-			done = true
-		}
-	}()
+	defer func() { done = m.panicked(recover()) || done }()
 	now := events.Now()
 	for i, envelope := range batch {
 		switch envelope.Msg.(type) {
@@ -164,7 +159,15 @@ func (m *mailbox) handle(batch []actor.Envelope) (rest []actor.Envelope, done bo
 	return nil, done
 }
 
+func (m *mailbox) panicked(cause any) bool {
+	if cause != nil {
+		m.sys.cfg.Log.Error("an actor panicked, and was stopped", "actor", m.pid.ID, "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
+	}
+	return cause != nil
+}
+
 func (m *mailbox) stop(late ...[]actor.Envelope) {
+	defer func() { m.panicked(recover()) }()
 	if m.timer != nil {
 		m.timer.Stop()
 	}

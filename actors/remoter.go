@@ -27,7 +27,9 @@ type (
 		How calls.Parting `msgpack:"how"`
 	}
 	// wake makes a node look at a call that may need an owner.
-	wake struct{}
+	wake struct {
+		Hops int `msgpack:"hops,omitempty"`
+	}
 	// claimed tells a call's last owner that it has a new one.
 	claimed struct{}
 	notice  struct {

@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -97,8 +98,11 @@ func (s *system) find(call string, unhurried bool) found {
 		return found{head: head, owner: head.Node}
 	}
 	log, head, err := s.cfg.Store.Load(ctx, call, head)
-	if err == nil && s.owned(head.Index) {
+	switch {
+	case err == nil && s.owned(head.Index):
 		return found{head: head, owner: head.Node}
+	case errors.Is(err, store.ErrNotFound): // its writer died in the middle of the first record
+		err = cmp.Or(s.cfg.Store.Remove(ctx, call, head), err)
 	}
 	return found{head: head, log: log, err: err}
 }
@@ -139,7 +143,7 @@ func (a *callActor) resolve(now events.Time, f found) {
 		a.refuse(stash, s.clientError(f.err))
 		lookAgain(now.Add(5 * lookAgainAfter))
 	case f.owner != "" && s.cfg.Members.Alive(f.owner):
-		a.forward(stash, f.owner)
+		a.forward(stash, f.owner) // a wake too: an owner ignores it, and one that has just let go does not
 	case f.owner != "":
 		lookAgain(now.Add(lookAgainAfter / 4)) // and the streams attach again
 	case !needsOwner(now, f.head.Index, stash):
@@ -217,6 +221,10 @@ func (a *callActor) forward(stash []actor.Envelope, node string) {
 		case *attach:
 			if message.Hops < maxHops {
 				a.sys.engine.SendWithSender(callPID(node, a.id), &attach{Attach: message.Attach, Hops: message.Hops + 1}, e.Sender)
+			}
+		case *wake:
+			if message.Hops < maxHops {
+				a.sys.engine.Send(callPID(node, a.id), &wake{Hops: message.Hops + 1})
 			}
 		case *detach:
 			a.sys.engine.SendWithSender(callPID(node, a.id), message, e.Sender)

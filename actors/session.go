@@ -83,6 +83,8 @@ func (a *sessionActor) receive(now events.Time, message any, _ *actor.PID) {
 		a.travelling, a.restsAt = false, now.Add(min(maxSessionRest, a.sys.cfg.SessionIdle/8))
 		if message.err == nil || errors.Is(message.err, core.ErrNoSession) {
 			a.stored = message.storedSession
+		} else if a.current.Load() == nil {
+			a.outdated = true // as it was before the trip
 		}
 		if !a.outdated {
 			a.current.Store(a.stored.state)

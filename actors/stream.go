@@ -28,6 +28,8 @@ const (
 	reachTimeout = 20 * time.Second
 )
 
+const streamKind = "transport"
+
 // The messages that a stream gets from its reader, beside a *calls.Attach that opens it and any *calls.Command.
 type (
 	setLevel mcp.Level
@@ -70,7 +72,7 @@ func (s *system) Attach(ref calls.Ref, a calls.Attach) core.Stream { return s.op
 func (s *system) open(ref calls.Ref, a *calls.Attach, b *beginning) *stream {
 	st := &stream{call: ref.Call, owner: ref.Node, attach: *a, beginning: b}
 	st.inbox.init(ref)
-	st.spawn(s, "transport/"+strconv.FormatUint(s.streams.Add(1), 36), st)
+	st.spawn(s, streamKind+"/"+strconv.FormatUint(s.streams.Add(1), 36), st)
 	st.tell(a)
 	return st
 }

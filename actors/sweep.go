@@ -67,22 +67,16 @@ func (s *system) sweep(ctx context.Context) error {
 	}
 	nodes, now := append(s.cfg.Members.Nodes(false), s.Node()), events.Now()
 	for call, head := range heads {
-		switch {
-		case s.directory.has(call):
+		switch hasActor, hasAlarm := s.directory.has(call); {
+		case hasAlarm:
 		case head.Node != s.Node() && (s.cfg.Members.Alive(head.Node) || members.Pick(nodes, call) != s.Node()):
-		case head.Due > now:
+		case head.Due > now && !hasActor:
 			s.setAlarm(call, head.Index, admit.Pass{})
 		default:
 			s.toCall(call, &wake{}, nil)
 		}
 	}
 	return nil
-}
-
-func (d *directory) has(call string) bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.calls[call] != nil || d.alarms[call] != nil
 }
 
 func (s *system) reloadKeys() {

@@ -46,7 +46,7 @@ func (s *Store) append(ctx context.Context, stream jetstream.Stream, msg *nats.M
 		seq, err = s.publish(ctx, msg)
 		refusal, refused := errors.AsType[*jetstream.APIError](err)
 		if !refused {
-			unsure = true
+			unsure = unsure || !errors.Is(err, nats.ErrDisconnected)
 			return err
 		}
 		if refusal.ErrorCode != codeWrongLast && refusal.ErrorCode != codeWrongLastOnRaft {
@@ -55,8 +55,8 @@ func (s *Store) append(ctx context.Context, stream jetstream.Stream, msg *nats.M
 		switch last, readErr := getOnce(ctx, stream, msg.Subject, 0); {
 		case errors.Is(readErr, ErrNotFound) && after == 0:
 			return err
-		case errors.Is(readErr, ErrNotFound) && unsure && msg.Header.Get(jetstream.MsgTTLHeader) != "":
-			return nil // an earlier copy was stored, and has expired since
+		case errors.Is(readErr, ErrNotFound) && unsure && indexOf(msg.Header).Finished && msg.Header.Get(jetstream.MsgTTLHeader) != "":
+			return nil // an earlier copy of a last record was stored, and has expired since
 		case errors.Is(readErr, ErrNotFound):
 			return ErrFenced
 		case readErr != nil:

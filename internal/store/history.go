@@ -201,7 +201,7 @@ func (s *Store) packs(ctx context.Context, yield func(pack []byte, seq uint64) b
 	for end := state.LastSeq; err == nil && state.Msgs > 0 && end >= state.FirstSeq; {
 		start := end - min(window-1, end-state.FirstSeq)
 		var packs [window][]byte
-		err = s.scan(ctx, st.history, start, false, func(msg jetstream.Msg, seq uint64) bool {
+		err = s.scan(ctx, st.history, ">", start, false, func(msg jetstream.Msg, seq uint64) bool {
 			if seq <= end {
 				packs[seq-start] = unpack(msg)
 			}

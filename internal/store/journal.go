@@ -22,6 +22,9 @@ const (
 	partHeader = "Callstead-Part"
 )
 
+// shortJournal is the number of messages up to which asking for each is quicker than making a consumer.
+const shortJournal = 16
+
 // An Index rides on every message of a journal, so that the last one alone says
 // where the call stands, and a scan of headers finds the calls that need a node.
 type Index struct {
@@ -98,7 +101,7 @@ func (s *Store) Append(ctx context.Context, call string, after uint64, evs []eve
 		if parts > 1 {
 			msg.Header.Set(partHeader, fmt.Sprintf("%d/%d", part, parts))
 			if part < parts-1 {
-				partIndex.Finished, partIndex.Released = false, false
+				partIndex.Finished, partIndex.Released, partIndex.Due = false, false, 0
 			}
 		} else if keep > 0 {
 			msg.Header = replacing(keep)
@@ -131,18 +134,25 @@ func (s *Store) Load(ctx context.Context, call string, head Head) ([]events.Even
 	if err != nil {
 		return nil, head, err
 	}
-	var r reader
-	for seq := uint64(0); seq < head.Seq; {
-		msg, err := s.get(ctx, st.ofCall(call), s.callSubject(call), seq+1)
+	stream, subject := st.ofCall(call), s.callSubject(call)
+	r := reader{head: head}
+	for gets := 0; r.seq < r.head.Seq && r.damage == nil; gets++ {
+		if gets == shortJournal {
+			// A follower may serve this, and lag. Whatever it lacks is then asked of the leader.
+			_ = s.scan(ctx, stream, subject, r.seq+1, false, func(msg jetstream.Msg, seq uint64) bool {
+				r.read(seq, msg.Headers(), msg.Data())
+				return r.seq < r.head.Seq && r.damage == nil
+			})
+			continue
+		}
+		msg, err := s.get(ctx, stream, subject, r.seq+1)
 		if err != nil {
 			return nil, head, err
 		}
-		if err := r.read(msg); err != nil {
-			return nil, head, Unreadable{fmt.Errorf("message %d: %w", msg.Sequence, err)}
-		}
-		if seq = msg.Sequence; seq >= head.Seq {
-			head = Head{indexOf(msg.Header), seq}
-		}
+		r.read(msg.Sequence, msg.Header, msg.Data)
+	}
+	if head = r.head; r.damage != nil {
+		return nil, head, Unreadable{fmt.Errorf("message %d: %w", r.seq, r.damage)}
 	}
 	if len(r.events) == 0 {
 		return nil, head, ErrNotFound // its first record was never completed
@@ -158,11 +168,22 @@ type reader struct {
 	events []events.Event
 	parts  []byte
 	next   int
+	// seq is that of the last message read, and head the end of the journal as far as it is known.
+	seq    uint64
+	head   Head
+	damage error
 }
 
-func (r *reader) read(msg *jetstream.RawStreamMsg) error {
-	data := msg.Data
-	if i, n, chunked := strings.Cut(msg.Header.Get(partHeader), "/"); chunked {
+func (r *reader) read(seq uint64, header nats.Header, data []byte) {
+	index := indexOf(header)
+	if r.seq = seq; seq >= r.head.Seq {
+		r.head = Head{index, seq}
+	}
+	r.damage = r.join(header, data, index.Finished)
+}
+
+func (r *reader) join(header nats.Header, data []byte, last bool) error {
+	if i, n, chunked := strings.Cut(header.Get(partHeader), "/"); chunked {
 		if i == "0" {
 			r.parts, r.next = nil, 0
 		}
@@ -176,7 +197,7 @@ func (r *reader) read(msg *jetstream.RawStreamMsg) error {
 	}
 	r.parts, r.next = nil, 0
 	evs, err := events.ReadRecord(data)
-	if indexOf(msg.Header).Finished {
+	if last {
 		r.events = nil
 	}
 	r.events = append(r.events, evs...)
@@ -215,7 +236,7 @@ func (s *Store) Scan(ctx context.Context, keep func(Index) bool) (map[string]Hea
 	}
 	heads := map[string]Head{}
 	for _, stream := range st.calls {
-		err := s.scan(ctx, stream, 0, true, func(msg jetstream.Msg, seq uint64) bool {
+		err := s.scan(ctx, stream, ">", 0, true, func(msg jetstream.Msg, seq uint64) bool {
 			call := msg.Subject()[strings.LastIndexByte(msg.Subject(), '.')+1:]
 			if index := indexOf(msg.Headers()); keep(index) {
 				heads[call] = Head{index, seq}

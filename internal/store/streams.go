@@ -149,14 +149,14 @@ func (s *Store) ensure(ctx context.Context, want jetstream.StreamConfig) (jetstr
 	return stream, nil
 }
 
-// scan yields the messages that a stream holds from seq on, to the last it has now.
-func (s *Store) scan(ctx context.Context, stream jetstream.Stream, seq uint64, headersOnly bool, yield func(msg jetstream.Msg, seq uint64) bool) error {
+// scan yields the messages that a stream holds on subject from seq on, to the last it has now.
+func (s *Store) scan(ctx context.Context, stream jetstream.Stream, subject string, seq uint64, headersOnly bool, yield func(msg jetstream.Msg, seq uint64) bool) error {
 	state, err := s.state(ctx, stream)
 	if err != nil || state.Msgs == 0 {
 		return err
 	}
 	consumer, err := stream.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{
-		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: max(seq, 1),
+		FilterSubjects: []string{subject}, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: max(seq, 1),
 		HeadersOnly: headersOnly, InactiveThreshold: 10 * time.Second, MaxResetAttempts: 3,
 	})
 	if err != nil {
@@ -173,7 +173,7 @@ func (s *Store) scan(ctx context.Context, stream jetstream.Stream, seq uint64, h
 		cancel()
 		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
 			// The last messages may have expired since the scan began.
-			if _, err := s.get(ctx, stream, ">", max(seq, 1)); err != nil {
+			if _, err := s.get(ctx, stream, subject, max(seq, 1)); err != nil {
 				return ignore(err, ErrNotFound)
 			}
 			continue
