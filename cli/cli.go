@@ -8,6 +8,7 @@ package cli
 import (
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -26,9 +27,11 @@ import (
 // subcommands are listed by help in alphabetical order, whatever theirs here.
 var subcommands = []func(*app) *cobra.Command{
 	(*app).benchCommand,
+	(*app).bridgeCommand,
 	(*app).callCommand,
 	(*app).callsCommand,
 	(*app).listCommand,
+	(*app).newCommand,
 	(*app).rotateKeyCommand,
 	(*app).serveCommand,
 	(*app).statusCommand,
@@ -48,6 +51,10 @@ type app struct {
 
 // Main runs the command line over a registry, and exits the process. A nil
 // registry gives the callstead command, which has no tools of its own.
+//
+// Flags that the program has defined with package flag become flags of every
+// subcommand, and are set before the lifespan starts: do not call [flag.Parse].
+// Main panics if one has the name of a subcommand's flag.
 func Main(reg *call.Registry) { runProcess(reg, (*app).rootCommand) }
 
 // runProcess runs the command that build returns and exits. The first
@@ -60,7 +67,7 @@ func runProcess(reg *call.Registry, build func(*app) *cobra.Command) {
 	a.name = strings.TrimSuffix(filepath.Base(os.Args[0]), ".exe")
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
-	os.Exit(a.run(ctx, build(a), os.Args[1:]))
+	os.Exit(a.run(ctx, adoptFlags(build(a), flag.CommandLine), os.Args[1:]))
 }
 
 func (a *app) rootCommand() *cobra.Command {
