@@ -84,40 +84,62 @@ func weightless(params string) bool {
 	return false
 }
 
-// readBody returns the body of a POST, or false once it has refused the request.
-func (s *Server) readBody(w http.ResponseWriter, r *http.Request) ([]byte, bool) {
+// readBody returns the body of a POST and the loan that covers it, or false once it has refused the request.
+func (s *Server) readBody(w http.ResponseWriter, r *http.Request, from *peer) ([]byte, loan, bool) {
 	// A page can post other types, or none, to any site without asking it first.
 	contentType := first(r.Header, "Content-Type")
 	if name, _, _ := strings.Cut(contentType, ";"); !strings.EqualFold(strings.TrimSpace(name), typeJSON) {
 		refuse(w, http.StatusUnsupportedMediaType, mcp.Errorf(mcp.CodeInvalidRequest, "the Content-Type is %.60q: it must be %s", contentType, typeJSON))
-		return nil, false
+		return nil, loan{}, false
 	}
 	if r.ContentLength > s.opts.MaxMessageBytes {
 		refuse(w, http.StatusRequestEntityTooLarge, s.tooLarge())
-		return nil, false
+		return nil, loan{}, false
 	}
 	// A ResponseWriter that cannot set deadlines is left to those of its server.
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now().Add(s.opts.ReadTimeout))
-	body, err := readAll(w, r, s.opts.MaxMessageBytes)
+	body, held, err := s.readCounted(w, r, from)
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		refuse(w, http.StatusRequestEntityTooLarge, s.tooLarge())
+	} else if refusal, full := errors.AsType[*mcp.Error](err); full {
+		skipBody(r, s.opts.MaxMessageBytes)
+		refuse(w, http.StatusTooManyRequests, refusal)
 	} else if err != nil {
 		refuse(w, http.StatusRequestTimeout, mcp.Errorf(mcp.CodeLimit, "the body did not arrive whole within the limit of %v: %v", s.opts.ReadTimeout, err))
 	} else {
 		_ = control.SetReadDeadline(time.Time{})
 	}
-	return body, err == nil
+	return body, held, err == nil
 }
 
-// readAll believes a small Content-Length. For a larger one, memory is spent only as bytes arrive.
-func readAll(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
-	if r.ContentLength <= 0 || r.ContentLength > 64<<10 {
-		return io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
+// readCounted believes a Content-Length, since the sender's own quota pays for it.
+func (s *Server) readCounted(w http.ResponseWriter, r *http.Request, from *peer) (body []byte, _ loan, err error) {
+	size := r.ContentLength
+	if size <= 0 {
+		if body, err = s.quotas.arriving.readAll(from, http.MaxBytesReader(w, r.Body, s.opts.MaxMessageBytes)); err != nil {
+			return nil, loan{}, err
+		}
+		size = int64(len(body))
 	}
-	body := make([]byte, r.ContentLength)
-	_, err := io.ReadFull(r.Body, body)
-	return body, err
+	held, refusal := s.quotas.requests.borrow(from, size)
+	if refusal != nil {
+		return nil, held, refusal
+	}
+	if r.ContentLength > 0 {
+		body = make([]byte, size)
+		if _, err = io.ReadFull(r.Body, body); err != nil {
+			held.repay()
+		}
+	}
+	return body, held, err
+}
+
+// skipBody lets a client that reads only after it has written see the refusal, and not a broken pipe.
+func skipBody(r *http.Request, limit int64) {
+	if first(r.Header, "Expect") == "" {
+		_, _ = io.CopyN(io.Discard, r.Body, limit) // it is refused either way
+	}
 }
 
 func (s *Server) tooLarge() *mcp.Error {

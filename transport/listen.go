@@ -33,11 +33,16 @@ func (x *exchange) listen() error {
 	if err := s.readFilter(); err != nil {
 		return err
 	}
+	open, refusal := x.quotas.streams.borrow(x.from, 1)
+	if refusal != nil {
+		return refusal
+	}
+	defer open.repay()
 	f := x.newFeed(s.wanted)
 	defer f.close()
 	var watchers sync.WaitGroup
 	defer watchers.Wait()
-	ctx, cancel := x.from.lifetime(x.ctx)
+	ctx, cancel := x.lifetime(x.ctx, x.from)
 	defer cancel()
 	for id := range s.tasks {
 		watchers.Go(func() { s.watchTask(ctx, id, f) })

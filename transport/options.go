@@ -44,6 +44,12 @@ type Options struct {
 
 	// MaxMessageBytes bounds a message from a client. The default is 16 MiB.
 	MaxMessageBytes int64
+	// MaxTenantBytes bounds the bytes of one tenant's requests in flight, beyond
+	// the first 4 KiB of each. The default is 256 MiB, and the least MaxMessageBytes.
+	MaxTenantBytes int64
+	// MaxTenantStreams bounds one tenant's WebSockets, HTTP+SSE streams, standing
+	// streams and subscriptions together. The default is 50,000.
+	MaxTenantStreams int
 	// MaxJSONDepth bounds the nesting of a message. The default is 128.
 	MaxJSONDepth int
 	// ReadTimeout is the time that a client has to send the body of a request,
@@ -70,6 +76,9 @@ type Identity struct {
 	// Expires, unless zero, is when sockets and idle streams that were opened
 	// with the credential are closed.
 	Expires time.Time
+	// Revoked, if set, is asked every [Options.KeepAlive] while such a socket or
+	// stream is open, and closes it by returning true.
+	Revoked func() bool
 }
 
 // withDefaults also refuses what could only fail later, at some client's expense.
@@ -77,6 +86,7 @@ func (o Options) withDefaults() (Options, error) {
 	for name, value := range map[string]int64{
 		"PageSize": int64(o.PageSize), "ListTTL": int64(o.ListTTL), "MaxMessageBytes": o.MaxMessageBytes,
 		"MaxJSONDepth": int64(o.MaxJSONDepth), "ReadTimeout": int64(o.ReadTimeout), "KeepAlive": int64(o.KeepAlive),
+		"MaxTenantBytes": o.MaxTenantBytes, "MaxTenantStreams": int64(o.MaxTenantStreams),
 	} {
 		if value < 0 {
 			return o, fmt.Errorf("the option %s is negative: give a positive value, or 0 for the default", name)
@@ -90,6 +100,10 @@ func (o Options) withDefaults() (Options, error) {
 	}
 	o.PageSize = cmp.Or(o.PageSize, 1000)
 	o.MaxMessageBytes = cmp.Or(o.MaxMessageBytes, 16<<20)
+	if o.MaxTenantBytes = cmp.Or(o.MaxTenantBytes, max(256<<20, o.MaxMessageBytes)); o.MaxTenantBytes < o.MaxMessageBytes {
+		return o, fmt.Errorf("a tenant's %d bytes (--max-tenant-bytes) cannot hold one message of %d (--max-message-size): raise the first, or lower the second", o.MaxTenantBytes, o.MaxMessageBytes)
+	}
+	o.MaxTenantStreams = cmp.Or(o.MaxTenantStreams, 50_000)
 	o.MaxJSONDepth = cmp.Or(o.MaxJSONDepth, 128)
 	o.ReadTimeout = cmp.Or(o.ReadTimeout, 30*time.Second)
 	o.KeepAlive = cmp.Or(o.KeepAlive, 15*time.Second)

@@ -27,10 +27,11 @@ type peer struct {
 	Header    http.Header     `msgpack:"header,omitempty"`
 
 	expires time.Time
+	revoked func() bool
 }
 
 func newPeer(identity Identity, verified bool) *peer {
-	p := &peer{Caller: events.Caller(identity.Caller), Verified: verified, expires: identity.Expires}
+	p := &peer{Caller: events.Caller(identity.Caller), Verified: verified, expires: identity.Expires, revoked: identity.Revoked}
 	fixed := []byte{'{'}
 	if identity.Subject != "" {
 		fixed = rawjson.AppendString(rawjson.AppendName(fixed, "subject"), identity.Subject)
@@ -53,15 +54,39 @@ func newPeer(identity Identity, verified bool) *peer {
 	return p
 }
 
-// lifetime returns a context that ends, at the latest, when the credential expires.
-func (p *peer) lifetime(ctx context.Context) (context.Context, context.CancelFunc) {
-	if p.expires.IsZero() {
-		return context.WithCancel(ctx)
+// lifetime returns a context that ends, at the latest, when the credential expires or is found revoked.
+func (s *Server) lifetime(ctx context.Context, of *peer) (context.Context, context.CancelFunc) {
+	ctx, end := context.WithCancelCause(ctx)
+	if of.revoked != nil || !of.expires.IsZero() {
+		go func() { end(of.awaitEnd(ctx, s.opts.KeepAlive)) }()
 	}
-	return context.WithDeadlineCause(ctx, p.expires, errExpired)
+	return ctx, func() { end(nil) }
 }
 
-var errExpired = mcp.Errorf(mcp.CodeForbidden, "the credential has expired: connect again with a fresh one")
+// awaitEnd returns errExpired once the credential is no good, or nil if ctx ends first.
+func (p *peer) awaitEnd(ctx context.Context, askEvery time.Duration) error {
+	var expired, ask <-chan time.Time
+	if !p.expires.IsZero() {
+		expired = time.After(time.Until(p.expires))
+	}
+	if p.revoked != nil {
+		ask = time.Tick(askEvery)
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-expired:
+			return errExpired
+		case <-ask:
+			if p.revoked() {
+				return errExpired
+			}
+		}
+	}
+}
+
+var errExpired = mcp.Errorf(mcp.CodeForbidden, "the credential has expired or is revoked: connect again with a fresh one")
 
 // hidden returns the canonical hidden context of a request, or nil if it is empty.
 func (p *peer) hidden(m *meta) (json.RawMessage, error) {

@@ -12,12 +12,13 @@ import (
 
 // A Server is the transports of one node.
 type Server struct {
-	sys   core.System
-	opts  Options
-	guard *guard
-	drain *drain
-	pairs pairs
-	pulse pulse
+	sys    core.System
+	opts   Options
+	guard  *guard
+	drain  *drain
+	pairs  pairs
+	pulse  pulse
+	quotas *quotas
 
 	declared declarations
 	marked   markedParams
@@ -42,7 +43,7 @@ func New(sys core.System, opts Options) (*Server, error) {
 		return nil, fmt.Errorf("describe the server: %w", err)
 	}
 	signature := append(append(rawjson.Quote(metaServerInfo), ':'), described...)
-	return &Server{sys: sys, opts: opts, guard: guard, drain: newDrain(), signature: signature}, nil
+	return &Server{sys: sys, opts: opts, guard: guard, drain: newDrain(), quotas: newQuotas(opts), signature: signature}, nil
 }
 
 // Handler serves /mcp, /ws, /sse, /callback and the OAuth protected-resource

@@ -62,7 +62,7 @@ func (s *Server) newSocket(ctx context.Context, owner *peer) *socket {
 		backlog: make(chan *buffer, socketBacklog), deaf: make(chan struct{}), idle: make(chan struct{}, 1),
 		answering: make(chan struct{}, maxInFlight), flights: map[*exchange]context.CancelCauseFunc{},
 	}
-	k.ctx, k.stop = owner.lifetime(ctx)
+	k.ctx, k.stop = s.lifetime(ctx, owner)
 	return k
 }
 
@@ -160,24 +160,24 @@ func (k *socket) receive(data []byte, cut bool, from *peer) {
 	defer k.release()
 	out := &socketOutlet{socket: k}
 	if cut {
-		k.handle(jsonrpc.Refuse(data, k.tooLarge()), from, out)
+		k.handle(jsonrpc.Refuse(data, k.tooLarge()), 0, from, out)
 		return
 	}
 	msg, batch := jsonrpc.Parse(data, k.opts.MaxJSONDepth)
 	switch {
 	case batch == nil:
-		k.handle(msg, from, out)
+		k.handle(msg, len(data), from, out)
 	case k.session == nil || !versionOf(k.session).Batches():
-		k.handle(jsonrpc.Message{Invalid: errNoBatches}, from, out)
+		k.handle(jsonrpc.Message{Invalid: errNoBatches}, 0, from, out)
 	default:
 		shared := newBatchOutlet(out, batch)
 		for _, msg := range batch {
-			k.handle(msg, from, shared)
+			k.handle(msg, len(data)/len(batch), from, shared)
 		}
 	}
 }
 
-func (k *socket) handle(msg jsonrpc.Message, from *peer, out outlet) {
+func (k *socket) handle(msg jsonrpc.Message, size int, from *peer, out outlet) {
 	x := k.newExchange(k.ctx, from, msg, out)
 	x.channel = channel{onSocket: true, deaf: k.deaf}
 	if k.session != nil && !x.namesModern() {
@@ -189,7 +189,7 @@ func (k *socket) handle(msg jsonrpc.Message, from *peer, out outlet) {
 	case msg.IsNotification():
 		k.cancel(x.cancelled())
 	case methods[msg.Method].waits:
-		k.launch(x)
+		k.launch(x, size)
 	case msg.Method == methodInitialize && x.session != nil:
 		x.run(func(*exchange) error {
 			return mcp.Errorf(mcp.CodeInvalidRequest, "this connection is initialized already: open another for a new session")
@@ -203,7 +203,12 @@ func (k *socket) handle(msg jsonrpc.Message, from *peer, out outlet) {
 	}
 }
 
-func (k *socket) launch(x *exchange) {
+func (k *socket) launch(x *exchange, size int) {
+	held, refusal := k.quotas.requests.borrow(x.from, int64(size))
+	if refusal != nil {
+		x.run(func(*exchange) error { return refusal })
+		return
+	}
 	ctx, cancel := context.WithCancelCause(k.ctx)
 	x.ctx = ctx
 	k.keyed = k.keyed || x.session != nil && x.params.meta.key != nil
@@ -216,6 +221,7 @@ func (k *socket) launch(x *exchange) {
 		delete(k.flights, x)
 		k.mu.Unlock()
 		cancel(nil)
+		held.repay()
 	}
 	switch {
 	case full:

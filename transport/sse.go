@@ -72,6 +72,12 @@ func (s *Server) openPair(w http.ResponseWriter, r *http.Request, from *peer) {
 		refuse(w, http.StatusServiceUnavailable, asError(err))
 		return
 	}
+	open, refusal := s.quotas.streams.borrow(from, 1)
+	if refusal != nil {
+		refuse(w, http.StatusTooManyRequests, refusal)
+		return
+	}
+	defer open.repay()
 	inbox := s.pairs.add(s, id)
 	defer s.pairs.remove(id)
 	k := s.newSocket(r.Context(), from)
@@ -110,10 +116,11 @@ func (s *Server) forwardPost(w http.ResponseWriter, r *http.Request, from *peer,
 	if err != nil {
 		return statusOf(asError(err), http.StatusNotFound), asError(err)
 	}
-	body, ok := s.readBody(w, r)
+	body, held, ok := s.readBody(w, r, from)
 	if !ok {
 		return 0, nil
 	}
+	held.repay() // the stream's inbox bounds it from here, and then the socket counts it
 	if msg, _ := jsonrpc.Parse(body, s.opts.MaxJSONDepth); msg.Invalid != nil && msg.ID == nil {
 		return http.StatusBadRequest, msg.Invalid // on the stream, it would belong to no request
 	}

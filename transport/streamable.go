@@ -35,10 +35,11 @@ func (s *Server) Streamable() http.Handler {
 }
 
 func (s *Server) post(out *httpOutlet, r *http.Request, from *peer) {
-	body, ok := s.readBody(out.w, r)
+	body, held, ok := s.readBody(out.w, r, from)
 	if !ok {
 		return
 	}
+	defer held.repay()
 	msg, batch := jsonrpc.Parse(body, s.opts.MaxJSONDepth)
 	x := s.newExchange(r.Context(), from, msg, out)
 	x.channel = channel{mute: !out.events, alone: true, mirror: r.Header}
@@ -156,7 +157,12 @@ func (s *Server) get(out *httpOutlet, r *http.Request, from *peer) {
 
 // stand serves the stream on which a session hears of changes, until a newer one opens on any node.
 func (x *exchange) stand() error {
-	ctx, cancel := x.from.lifetime(x.ctx)
+	open, refusal := x.quotas.streams.borrow(x.from, 1)
+	if refusal != nil {
+		return refusal
+	}
+	defer open.repay()
+	ctx, cancel := x.lifetime(x.ctx, x.from)
 	defer cancel()
 	f := x.followSession()
 	defer f.close()

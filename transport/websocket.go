@@ -31,6 +31,12 @@ func (s *Server) WebSocket() http.Handler {
 			refuse(w, http.StatusServiceUnavailable, errShuttingDown)
 			return
 		}
+		open, refusal := s.quotas.streams.borrow(from, 1)
+		if refusal != nil {
+			refuse(w, http.StatusTooManyRequests, refusal)
+			return
+		}
+		defer open.repay()
 		conn, err := upgrader.Upgrade(w, r, nil)
 		if err != nil {
 			return
@@ -59,7 +65,11 @@ func (ws wsLink) read(k *socket) {
 			return
 		}
 		// NextReader skips what is left of a message that is too long.
-		data, err := io.ReadAll(io.LimitReader(frame, k.opts.MaxMessageBytes+1))
+		data, err := k.quotas.arriving.readAll(k.owner, io.LimitReader(frame, k.opts.MaxMessageBytes+1))
+		if refusal, full := errors.AsType[*mcp.Error](err); full {
+			// Half a message cannot be answered, and its sender must not wait for ever.
+			_ = ws.conn.WriteControl(websocket.CloseMessage, websocket.FormatCloseMessage(websocket.CloseTryAgainLater, refusal.Message), time.Now().Add(lastWords))
+		}
 		if err != nil {
 			return
 		}

@@ -58,10 +58,14 @@ func openKeyFile(path string, log *slog.Logger) (*keyFile, error) {
 }
 
 func (f *keyFile) find(token string) (transport.Identity, bool) {
+	return f.lookUp(sha256.Sum256([]byte(token)))
+}
+
+func (f *keyFile) lookUp(key digest) (transport.Identity, bool) {
 	if f.stale() {
 		f.reload()
 	}
-	id, ok := f.current.Load().keys[sha256.Sum256([]byte(token))]
+	id, ok := f.current.Load().keys[key]
 	return id, ok
 }
 
@@ -104,6 +108,13 @@ func (f *keyFile) read() (keys, error) {
 	found, err := parseKeys(data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", f.path, err)
+	}
+	for key, id := range found {
+		id.Revoked = func() bool {
+			_, listed := f.lookUp(key)
+			return !listed
+		}
+		found[key] = id
 	}
 	f.content = content
 	return found, nil
