@@ -89,7 +89,7 @@ func (b *beginning) checkArguments(entry *catalog.Entry) {
 }
 
 func (s *system) admit(b *beginning) (admit.Pass, *mcp.Error) {
-	if s.evicted.Load() {
+	if s.evicted.Load() || (s.refusing.Load() && b.started.Parent == "") {
 		return admit.Pass{}, errClosed
 	}
 	if b.durable {

@@ -91,6 +91,12 @@ func (m *mailbox) Send(_ *actor.PID, message any, sender *actor.PID) {
 	}
 }
 
+func (m *mailbox) gone() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.closed
+}
+
 // yield waits until the actor has caught up. Only a goroutine that is not running an actor may call it.
 func (m *mailbox) yield() {
 	m.mu.Lock()

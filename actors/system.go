@@ -3,6 +3,7 @@ package actors
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -64,8 +65,8 @@ type system struct {
 	alive    atomic.Int64
 	streams  atomic.Uint64
 	draining atomic.Bool
-	// evicted says that the node takes no call any more, new or old.
-	evicted atomic.Bool
+	// refusing says that the node starts no more calls for clients, and evicted that it takes none at all.
+	refusing, evicted atomic.Bool
 
 	directory    directory
 	sessions     sync.Map // of sessionKey to *sessionActor
@@ -105,10 +106,16 @@ func (s *system) Load() core.Load {
 	return core.Load{Running: running, Waiting: waiting, Queued: s.cfg.Pool.Queued(), Actors: int(s.alive.Load())}
 }
 
-func (s *system) Drain() {
+func (s *system) Drain() (drained func() bool) {
 	s.draining.Store(true)
+	present := s.directory.actors()
 	s.tellCalls(drain{})
+	return func() bool {
+		return !slices.ContainsFunc(present, func(a *callActor) bool { return !a.gone() })
+	}
 }
+
+func (s *system) Refuse() { s.refusing.Store(true) }
 
 func (s *system) Idle() bool { return len(s.directory.actors()) == 0 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"github.com/nats-io/nats.go"
@@ -47,8 +46,8 @@ type Node struct {
 	// found, and informed that the cluster's catalogue has been learnt.
 	started, opened, informed, draining atomic.Bool
 	// openErr is why the store has not been opened yet.
-	openErr  atomic.Pointer[error]
-	shutdown sync.Once
+	openErr   atomic.Pointer[error]
+	departure departure
 }
 
 // NewNode starts the embedded NATS or connects to another. The node serves once

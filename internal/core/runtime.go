@@ -17,9 +17,11 @@ type Runtime interface {
 	// Gone takes the news that a process has left or is presumed dead.
 	Gone(id string)
 
-	// Drain makes calls leave this node as they become able to, and Evict makes
-	// the rest leave or end now. Idle reports whether all have.
-	Drain()
+	// Drain makes calls leave this node as they become able to, and returns a
+	// function that reports whether those it has now are gone.
+	Drain() (drained func() bool)
+	// Refuse turns new calls away. Evict makes all calls leave or end now, and Idle reports whether they have.
+	Refuse()
 	Evict()
 	Idle() bool
 	// Close sends what it can until ctx ends, and stops every actor.
