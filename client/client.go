@@ -18,9 +18,9 @@ import (
 
 // CallOptions are what the host, not the model, adds to a call.
 type CallOptions struct {
-	// Context is the hidden context: a struct or a map that encodes as a JSON
+	// Hidden is the hidden context: a struct or a map that encodes as a JSON
 	// object. The handler can read it; it appears in no schema and no argument.
-	Context any
+	Hidden any
 
 	// IdempotencyKey makes the call safe to repeat. A second call with the same
 	// caller, hidden context, tool and key joins the first instead of running.
@@ -31,8 +31,8 @@ type CallOptions struct {
 // The map is new, so more can be added to it. Nil options give an empty one.
 func (o *CallOptions) Meta() mcp.Meta {
 	meta := mcp.Meta{}
-	if o != nil && o.Context != nil {
-		meta[dial.ContextKey] = o.Context
+	if o != nil && o.Hidden != nil {
+		meta[dial.ContextKey] = o.Hidden
 	}
 	if o != nil && o.IdempotencyKey != "" {
 		meta[dial.IdempotencyKey] = o.IdempotencyKey
@@ -40,21 +40,21 @@ func (o *CallOptions) Meta() mcp.Meta {
 	return meta
 }
 
-// Call calls a tool and decodes its result as [Result] does. Options may be nil.
+// Call calls a tool and decodes its result as [Decode] does. Options may be nil.
 func Call[Out any](ctx context.Context, session *mcp.ClientSession, tool string, arguments any, opts *CallOptions) (Out, error) {
 	result, err := session.CallTool(ctx, &mcp.CallToolParams{Meta: opts.Meta(), Name: tool, Arguments: arguments})
 	if err != nil {
 		var none Out
 		return none, err
 	}
-	return Result[Out](result)
+	return Decode[Out](result)
 }
 
-// Result decodes a tool's structured content or, if it has none, its text as
+// Decode reads a tool's structured content or, if it has none, its text as
 // JSON. A list or a number, which travels as {"result": …}, is unwrapped. If
 // Out is string, it returns the text as it is. A result that the tool marked
 // as an error gives a [*ToolError].
-func Result[Out any](result *mcp.CallToolResult) (Out, error) {
+func Decode[Out any](result *mcp.CallToolResult) (Out, error) {
 	var out Out
 	switch {
 	case result.IsError:

@@ -33,7 +33,7 @@ func TestContextAndKeyReachTheServerOverBothTransports(t *testing.T) {
 		client.PipeTransport(server.Pipe()),
 		&client.WebSocketTransport{URL: "ws" + strings.TrimPrefix(peer.Listen(t, server.Handler()), "http") + "/ws"},
 	} {
-		got, err := client.Call[meta](t.Context(), connect(t, transport), "meta", nil, &client.CallOptions{Context: user{"ann"}, IdempotencyKey: "k"})
+		got, err := client.Call[meta](t.Context(), connect(t, transport), "meta", nil, &client.CallOptions{Hidden: user{"ann"}, IdempotencyKey: "k"})
 		if err != nil || got != (meta{user{"ann"}, "k"}) {
 			t.Errorf("%T: got %+v, %v", transport, got, err)
 		}
@@ -46,7 +46,7 @@ func TestAResultIsTextOrJSONOrAnError(t *testing.T) {
 	if got, err := client.Call[big](t.Context(), session, "mirror", big{1<<53 + 1}, nil); got.N != 1<<53+1 {
 		t.Errorf("got %v, %v", got, err)
 	}
-	if got, err := client.Result[[]int](&mcp.CallToolResult{StructuredContent: map[string]any{"result": []int{7}}}); len(got) != 1 || got[0] != 7 {
+	if got, err := client.Decode[[]int](&mcp.CallToolResult{StructuredContent: map[string]any{"result": []int{7}}}); len(got) != 1 || got[0] != 7 {
 		t.Errorf("got %v, %v", got, err)
 	}
 	two := map[string]int{"n": 2}

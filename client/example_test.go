@@ -36,19 +36,19 @@ func ExampleCallOptions_Meta() {
 	type user struct {
 		ID string `json:"id"`
 	}
-	opts := client.CallOptions{Context: user{ID: "ann"}, IdempotencyKey: "turn-7"}
+	opts := client.CallOptions{Hidden: user{ID: "ann"}, IdempotencyKey: "turn-7"}
 	params := &mcp.CallToolParams{Meta: opts.Meta(), Name: "refund"}
 	params.SetProgressToken("p1")
 	fmt.Println(params.Meta)
 	// Output: map[callstead/context:{ann} callstead/idempotencyKey:turn-7 progressToken:p1]
 }
 
-func ExampleResult() {
+func ExampleDecode() {
 	type receipt struct {
 		Cents int `json:"cents"`
 	}
-	fmt.Println(client.Result[receipt](&mcp.CallToolResult{StructuredContent: map[string]any{"cents": 250}}))
-	fmt.Println(client.Result[receipt](&mcp.CallToolResult{IsError: true, Content: []mcp.Content{&mcp.TextContent{Text: "no such order"}}}))
+	fmt.Println(client.Decode[receipt](&mcp.CallToolResult{StructuredContent: map[string]any{"cents": 250}}))
+	fmt.Println(client.Decode[receipt](&mcp.CallToolResult{IsError: true, Content: []mcp.Content{&mcp.TextContent{Text: "no such order"}}}))
 	// Output:
 	// {250} <nil>
 	// {0} no such order

@@ -34,6 +34,6 @@ func (t *WebSocketTransport) Connect(ctx context.Context) (mcp.Connection, error
 }
 
 // PipeTransport returns an [mcp.Transport] for a node in the same process,
-// given the stream from node.Transports().Pipe(). It serves one session, and
+// given the stream from node.Transports().Pipe. It serves one session, and
 // closing that session closes the stream.
 func PipeTransport(pipe io.ReadWriteCloser) mcp.Transport { return dial.Pipe(pipe) }
