@@ -16,8 +16,9 @@ type attempt struct {
 	granted      bool
 	cancelSent   bool
 	hostDraining bool
-	heardAt      events.Time
-	lastRequest  uint64
+	// activeAt is when the handler last did something, or was given something to go on with.
+	activeAt    events.Time
+	lastRequest uint64
 
 	// placing says that a host is being looked for, and queuedAt since when.
 	placing  bool
@@ -57,7 +58,10 @@ func (m *Machine) Placed(host string, err *mcp.Error) {
 	}
 	m.emit(&events.Attempted{Attempt: m.state.Attempt + 1, Host: host})
 	m.hold()
-	m.attempt = attempt{number: m.state.Attempt, host: host, heardAt: m.now, queuedAt: m.attempt.queuedAt}
+	if m.journal.sent > 0 && !m.state.Started.Replayable {
+		m.journal.binding = true // or a claimant could find a journal without this attempt, and run the handler again
+	}
+	m.attempt = attempt{number: m.state.Attempt, host: host, activeAt: m.now, queuedAt: m.attempt.queuedAt}
 	for id, step := range m.state.Steps {
 		if step.Result != nil {
 			put(&m.attempt.unreplayed, id, true)
@@ -68,7 +72,7 @@ func (m *Machine) Placed(host string, err *mcp.Error) {
 
 // adopt joins the attempt that the last owner left running.
 func (m *Machine) adopt() {
-	m.attempt = attempt{number: m.state.Attempt, host: m.state.Host, heardAt: m.now, granted: true}
+	m.attempt = attempt{number: m.state.Attempt, host: m.state.Host, activeAt: m.now, granted: true}
 	m.toHandler(0, &wire.Attach{Epoch: m.state.Epoch})
 	m.grant(func() wire.Body { listener := m.audience.listener; return &listener })
 	if m.state.Cancelled != nil {
@@ -82,7 +86,7 @@ func (m *Machine) grant(body func() wire.Body) {
 	number := m.attempt.number
 	m.then(func() {
 		if m.attempt.number == number {
-			m.attempt.granted, m.attempt.heardAt = true, m.now
+			m.attempt.granted, m.attempt.activeAt = true, m.now
 			m.env.ToHandler(m.attempt.host, m.frame(0, body()))
 		}
 	})
@@ -109,7 +113,12 @@ func (m *Machine) frame(id uint64, body wire.Body) wire.Frame {
 func (m *Machine) toHandler(id uint64, body wire.Body) {
 	if host := m.attempt.host; host != "" {
 		frame := m.frame(id, body)
-		m.then(func() { m.env.ToHandler(host, frame) })
+		m.then(func() {
+			if id != 0 {
+				m.attempt.activeAt = m.now
+			}
+			m.env.ToHandler(host, frame)
+		})
 	}
 }
 
@@ -119,7 +128,7 @@ func (m *Machine) FromHandler(frame wire.Frame) {
 		return
 	}
 	if frame.ID == 0 || frame.ID > m.attempt.lastRequest { // a request sent again is no sign of work
-		m.attempt.heardAt, m.attempt.lastRequest = m.now, max(m.attempt.lastRequest, frame.ID)
+		m.attempt.activeAt, m.attempt.lastRequest = m.now, max(m.attempt.lastRequest, frame.ID)
 	}
 	switch body := frame.Body.(type) {
 	case *wire.Progress:

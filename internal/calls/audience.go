@@ -62,9 +62,11 @@ func (a *audience) hasClient() bool {
 // Attach joins a stream to the call, or renews it, and carries out its command.
 func (m *Machine) Attach(from Addr, a *Attach) {
 	answered, err := false, m.admit(from, a)
+	// A stream that is still attached has been here before, so its browser's state is spent already.
+	again := m.audience.find(from) != nil
 	if err == nil && m.deciding() {
-		answered, err = m.command(&a.Command)
-	} else if err == nil && a.Command.Browser != nil {
+		answered, err = m.command(&a.Command, again)
+	} else if err == nil && a.Command.Browser != nil && !again {
 		err = ErrNotFound
 	}
 	if err != nil {
@@ -112,9 +114,9 @@ func (m *Machine) admit(from Addr, a *Attach) *mcp.Error {
 }
 
 // command reports whether it answered an open question.
-func (m *Machine) command(c *Command) (answered bool, err *mcp.Error) {
+func (m *Machine) command(c *Command, again bool) (answered bool, err *mcp.Error) {
 	m.expire() // a deadline that has passed comes before whatever arrives now
-	if c.Browser != nil && !m.browserBack(c.Browser) {
+	if c.Browser != nil && !m.browserBack(c.Browser) && !again {
 		return false, ErrNotFound
 	}
 	answered = m.answerAll(c.Answers)

@@ -1,7 +1,9 @@
 package calls
 
 import (
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/callstead/callstead/events"
 	"github.com/callstead/callstead/internal/wire"
@@ -108,7 +110,8 @@ func (m *Machine) withdrawFor(id events.StepID, match func(*Question) bool) {
 }
 
 func (m *Machine) cancelChildren(cancelled *events.Cancelled) {
-	for id := range m.children {
+	byName := func(a, b events.StepID) int { return strings.Compare(a.String(), b.String()) }
+	for _, id := range slices.SortedFunc(maps.Keys(m.children), byName) { // so that the same inputs give the same outputs
 		m.tellChild(id, Command{Cancel: cancelled})
 	}
 }

@@ -105,7 +105,7 @@ const (
 	storePatience = time.Second
 
 	// Lease is how long a successful write proves that nobody else owns the call.
-	// No node may take a call over sooner than this after its owner fell silent.
+	// A node that takes a call over begins no attempt until it has passed.
 	Lease = 500 * time.Millisecond
 
 	// StreamLease is how long a stream on another node stays attached without attaching again.
@@ -114,6 +114,9 @@ const (
 	// divergeAfter is how long a replay may sit still, with recorded steps
 	// unreached and something new asked for, before it counts as diverged.
 	divergeAfter = 3 * time.Second
+
+	// drainQuiet takes the place of Config.SuspendAfter on a host that is shutting down.
+	drainQuiet = 100 * time.Millisecond
 
 	maxStreams       = 64
 	maxOpenQuestions = 64

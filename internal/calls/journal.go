@@ -12,8 +12,9 @@ import (
 type journal struct {
 	log []events.Event
 	// open says that the call has its own subject, or is about to. Most calls never do.
-	open      bool
-	inherited bool
+	open bool
+	// binding says that nothing may get ahead of the store, even if nothing has been promised.
+	binding bool
 	// sent counts the events of log that have gone to the store.
 	sent int
 	// stored is the last Seq known stored, and needed the last on which effects wait.
@@ -21,7 +22,8 @@ type journal struct {
 
 	writing   bool
 	writingTo uint64
-	// wroteAt is when the latest write was sent, and confirmedAt the latest that succeeded.
+	// wroteAt is when the latest write was sent. confirmedAt is the time of the last
+	// event known stored: the lease counts from there, as a claimant sees that too.
 	wroteAt, confirmedAt events.Time
 
 	effects []effect
@@ -80,7 +82,7 @@ func (m *Machine) release() {
 }
 
 func (m *Machine) bound() bool {
-	return m.state.Promised || m.audience.told || m.journal.inherited
+	return m.state.Promised || m.audience.told || m.journal.binding
 }
 
 // write sends the events that have gathered since the last write.
@@ -111,7 +113,7 @@ func (m *Machine) retention() time.Duration {
 // Stored reports that the record in flight is stored.
 func (m *Machine) Stored() {
 	j := &m.journal
-	j.writing, j.stored, j.confirmedAt = false, j.writingTo, j.wroteAt
+	j.writing, j.stored, j.confirmedAt = false, j.writingTo, j.log[j.sent-1].At
 	m.tellExposed()
 	m.release()
 }
@@ -123,7 +125,8 @@ func (m *Machine) Settled() bool { return m.journal.stored > 0 && !m.journal.wri
 // Abandon reports that the machine can write no more: another node owns the
 // call, or the store stayed away. What waited for the store never happens.
 func (m *Machine) Abandon() {
-	m.left, m.journal.effects, m.journal.writing, m.journal.open = true, nil, false, false
+	m.left, m.abandoned = true, true
+	m.journal.effects, m.journal.writing, m.journal.open = nil, false, false
 	// A handler elsewhere may go on under the new owner. One here cannot.
 	if host := m.attempt.host; host == m.cfg.Node || (host != "" && !m.attempt.granted) {
 		m.env.ToHandler(host, wire.Frame{Call: m.state.Started.Call, Attempt: m.attempt.number, Body: &wire.Stop{}})

@@ -31,8 +31,10 @@ type Machine struct {
 	passive bool
 	// draining asks the machine to leave as soon as it can without harm.
 	draining bool
-	// left is set once the machine will decide nothing more.
-	left bool
+	// left is set once the machine will decide nothing more, and abandoned once it will store nothing more.
+	left, abandoned bool
+	// lastLease is until when the last owner, if it is in fact alive, may begin steps without a write.
+	lastLease events.Time
 	// cancelledAt starts the handler's grace time, and resumeToCancel says that
 	// a suspended handler is replayed so that it can clean up.
 	cancelledAt    events.Time
@@ -64,7 +66,7 @@ func Restore(cfg *Config, env Env, now events.Time, log []events.Event) *Machine
 			m.notes.keep(e)
 		}
 	}
-	m.journal = journal{log: log, open: true, inherited: true, sent: len(log), stored: m.state.Seq}
+	m.journal = journal{log: log, open: true, binding: true, sent: len(log), stored: m.state.Seq}
 	m.audience = audience{told: m.state.Exposed, listener: wire.Listener{Can: m.state.Started.Request.Client.Can}}
 	m.audience.listener.Level = restoredLevel
 	m.notes.cursor = m.state.Noted
@@ -75,6 +77,9 @@ func Restore(cfg *Config, env Env, now events.Time, log []events.Event) *Machine
 // nothing that follows from it leaves the machine.
 func (m *Machine) Claim() {
 	m.passive = false
+	if !m.state.Released {
+		m.lastLease = min(m.state.Updated, m.now).Add(Lease)
+	}
 	m.emit(&events.Claimed{Node: m.cfg.Node})
 	m.commit()
 	if m.state.Cancelled != nil {
@@ -108,8 +113,8 @@ func (m *Machine) Advance() (wake events.Time, done bool) {
 	return m.wake, idle && !m.deciding()
 }
 
-// Leaving reports whether the call has been released. Attaches must then wait for its next owner.
-func (m *Machine) Leaving() bool { return m.left && m.state.Finished == nil }
+// Leaving reports whether the call has been released or abandoned. Attaches must then wait for its next owner.
+func (m *Machine) Leaving() bool { return m.abandoned || (m.left && m.state.Finished == nil) }
 
 func (m *Machine) deciding() bool { return !m.left && !m.passive }
 

@@ -46,10 +46,10 @@ func (m *Machine) schedule() {
 	case s.Cancelled != nil && (m.passed(m.cancelledAt.Add(m.cfg.CancelGrace)) || (a.host == "" && !m.resumeToCancel)):
 		m.finish(m.cancelledOutcome(nil))
 		return
-	case len(a.held) > 0 && len(a.unreplayed) > 0 && m.passed(a.heardAt.Add(divergeAfter)):
+	case len(a.held) > 0 && len(a.unreplayed) > 0 && m.quietFor(divergeAfter):
 		m.diverged("asked for something new")
 		return
-	case m.onlyWaiting() && (a.hostDraining || (m.draining && a.host == m.cfg.Node) || m.passed(a.heardAt.Add(m.cfg.SuspendAfter))):
+	case m.onlyWaiting() && m.quietFor(m.suspendAfter()):
 		m.interrupt(events.Suspended)
 	case m.handingOver() && len(a.running) == 0:
 		m.interrupt(events.HandedOver)
@@ -62,7 +62,7 @@ func (m *Machine) schedule() {
 	case parked, m.mayLeave() && a.host != m.cfg.Node:
 		m.leave()
 		return
-	case a.host == "" && !a.placing && !s.Suspended:
+	case a.host == "" && !a.placing && !s.Suspended && (m.lastLease == 0 || m.passed(m.lastLease)):
 		m.place()
 	}
 
@@ -98,6 +98,18 @@ func (m *Machine) onlyWaiting() bool {
 	a := &m.attempt
 	return len(a.asks)+len(a.awaited) > 0 && len(a.running)+len(a.held)+len(m.children) == 0 &&
 		m.state.Started.Replayable && m.state.Cancelled == nil
+}
+
+// quietFor reports whether the handler has had d in which to act on every reply, and has not.
+func (m *Machine) quietFor(d time.Duration) bool {
+	return len(m.journal.effects) == 0 && m.passed(m.attempt.activeAt.Add(d))
+}
+
+func (m *Machine) suspendAfter() time.Duration {
+	if a := &m.attempt; a.hostDraining || (m.draining && a.host == m.cfg.Node) {
+		return min(m.cfg.SuspendAfter, drainQuiet)
+	}
+	return m.cfg.SuspendAfter
 }
 
 // Drain asks the machine to leave this node as soon as that harms nothing.

@@ -83,7 +83,7 @@ func (m *Machine) beginStep(frame wire.Frame, request *wire.Step) {
 	}
 	// An owner that has not written lately may have been replaced by one that has
 	// recorded this very step. A write finds that out before the step runs.
-	unsure := m.journal.stored > 0 && m.now.Sub(m.journal.confirmedAt) > Lease
+	unsure := m.journal.sent > 0 && m.now.Sub(m.journal.confirmedAt) > Lease
 	if request.AtMostOnce || unsure {
 		m.emit(&events.StepStarted{Step: id})
 		m.commit()
