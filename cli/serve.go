@@ -37,20 +37,28 @@ func Serve(reg *call.Registry) {
 
 func (a *app) serveCommand() *cobra.Command {
 	var f nodeFlags
+	var bridged bridgeFlags
 	cmd := &cobra.Command{
-		Use:   "serve",
+		Use:   "serve [flags] [-- COMMAND...]",
 		Short: "Run a node",
 		Long: `Run a node: serve this program's tools, and those of its workers, to MCP clients.
 
-With no flags it listens on loopback and keeps its store in ./callstead-data.`,
+With no flags it listens on loopback and keeps its store in ./callstead-data.
+Given a command, it also serves that MCP server's tools, as bridge does.`,
 		Example: a.examples(
 			"serve --demo",
 			"serve --demo --stdio",
+			"serve -- npx -y @modelcontextprotocol/server-everything",
 			"serve --nats-listen 127.0.0.1:4222",
 			"serve --nats nats://127.0.0.1:4222 --listen 127.0.0.1:8090",
 		),
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
+		Args: commandAfterDashes,
+		RunE: func(cmd *cobra.Command, command []string) error {
+			if len(command) > 0 {
+				if err := a.bridge(&bridged, command, func() *slog.Logger { return f.cfg.Logger }); err != nil {
+					return err
+				}
+			}
 			if f.stdio && !cmd.Flags().Changed("data") && f.cfg.NATS.URL == "" {
 				f.cfg.InMemory = true
 			}
@@ -58,6 +66,7 @@ With no flags it listens on loopback and keeps its store in ./callstead-data.`,
 		},
 	}
 	f.add(cmd.Flags())
+	bridged.add(cmd)
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	cmd.MarkFlagsMutuallyExclusive("nats", "data")
 	return cmd
@@ -76,7 +85,7 @@ func (a *app) serve(ctx context.Context, f *nodeFlags) (err error) {
 		return err
 	}
 	defer finish()
-	cfg := f.cfg
+	cfg := &f.cfg
 	cfg.Logger, f.auth.Logger, cfg.Embedded.Insecure = log, log, f.insecure
 	if cfg.HTTP.Authenticate, err = auth.New(ctx, f.auth); err != nil {
 		return err
@@ -95,11 +104,17 @@ func (a *app) serve(ctx context.Context, f *nodeFlags) (err error) {
 	if public != nil {
 		cfg.HTTP.PublicURL = cmp.Or(cfg.HTTP.PublicURL, public.url)
 	}
-	node, err := cluster.NewNode(a.reg, cfg)
+	node, err := cluster.NewNode(a.reg, *cfg)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, f.shutDown(ctx, log, node.Shutdown)) }()
+	defer func() {
+		err = errors.Join(err, f.shutDown(ctx, log, func(ctx context.Context) error {
+			node.Drain(ctx)
+			public.turnAway()
+			return node.Shutdown(ctx)
+		}))
+	}()
 	if err := node.Start(ctx); err != nil {
 		return unlessInterrupted(ctx, err)
 	}
@@ -188,6 +203,14 @@ func (f *front) serve(handler http.Handler, readTimeout time.Duration, log *slog
 	f.server.Handler, f.server.ReadHeaderTimeout, f.server.IdleTimeout = handler, readTimeout, idleTimeout
 	f.server.ErrorLog = slog.NewLogLogger(log.Handler(), slog.LevelDebug)
 	go func() { ended <- f.server.Serve(f.listener) }()
+}
+
+// turnAway takes no new connection, which sends any proxy to another node.
+func (f *front) turnAway() {
+	if f != nil {
+		f.listener.Close()
+		f.server.SetKeepAlivesEnabled(false)
+	}
 }
 
 // close lets the last responses out. By then the node has ended every call's stream.

@@ -29,6 +29,9 @@ type Handlers struct {
 	Elicit func(context.Context, *mcp.ElicitParams) (*mcp.ElicitResult, error)
 	Sample func(context.Context, *mcp.CreateMessageWithToolsParams) (*mcp.CreateMessageWithToolsResult, error)
 	Roots  func(context.Context) (*mcp.ListRootsResult, error)
+
+	// Ask, if set, stands in for those three, with params and answer as JSON.
+	Ask func(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error)
 }
 
 // CallTool calls a tool and returns its result as the server wrote it. Ending
@@ -55,6 +58,15 @@ func (c *Conn) ReadResource(ctx context.Context, params mcp.ReadResourceParams, 
 	return c.drive(ctx, params.Meta, h, func(ctx context.Context, r round) error {
 		params.Meta, params.InputResponses, params.RequestState = r.meta, r.answers, r.state
 		_, err := c.session.ReadResource(ctx, &params)
+		return err
+	})
+}
+
+// Complete asks for the values that an argument may take.
+func (c *Conn) Complete(ctx context.Context, params mcp.CompleteParams, h Handlers) (json.RawMessage, error) {
+	return c.drive(ctx, params.Meta, h, func(ctx context.Context, r round) error {
+		params.Meta = r.meta
+		_, err := c.session.Complete(ctx, &params)
 		return err
 	})
 }

@@ -61,8 +61,14 @@ type Options struct {
 
 	// Exclusive promises one call at a time, so that whatever the server sends
 	// is that call's. Without it, a log line or a legacy question is delivered
-	// only if it comes on the call's own Streamable HTTP stream.
+	// only if it comes on the call's own Streamable HTTP stream. With it, what a
+	// server sends late for one call reaches the next, so give all of a
+	// connection's calls to one caller.
 	Exclusive bool
+
+	// ListChanged is called when the server says that one of its lists has
+	// changed. It must not block.
+	ListChanged func()
 }
 
 // A Conn is a connection to a server. It is safe for concurrent use.
@@ -132,10 +138,17 @@ func (c *Conn) newClient() (*mcp.Client, error) {
 	if !c.opts.NoTasks {
 		caps.AddExtension(tasksExtension, nil)
 	}
-	client := mcp.NewClient(&c.opts.Client, &mcp.ClientOptions{
+	options := &mcp.ClientOptions{
 		Capabilities:   caps,
 		MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: true}, // it gives up after ten
-	})
+	}
+	if changed := c.opts.ListChanged; changed != nil {
+		options.ToolListChangedHandler = func(context.Context, *mcp.ToolListChangedRequest) { changed() }
+		options.PromptListChangedHandler = func(context.Context, *mcp.PromptListChangedRequest) { changed() }
+		options.ResourceListChangedHandler = func(context.Context, *mcp.ResourceListChangedRequest) { changed() }
+	}
+	client := mcp.NewClient(&c.opts.Client, options)
+	client.AddSendingMiddleware(expireLists)
 	client.AddRoots(c.opts.Roots...)
 	client.AddReceivingMiddleware(c.answerLegacy)
 	if !c.opts.NoTasks {

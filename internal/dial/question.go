@@ -3,6 +3,7 @@ package dial
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -32,6 +33,24 @@ type answer interface {
 	mcp.InputResponse
 }
 
+// rawAnswer is sent as it is. It embeds a result because the SDK's interfaces are sealed.
+type rawAnswer struct {
+	*mcp.ElicitResult
+	raw json.RawMessage
+}
+
+func (a rawAnswer) MarshalJSON() ([]byte, error) { return a.raw, nil }
+
+// A Refusal is a handler's error that a legacy server gets in place of an
+// answer, so that the call can go on without. A modern server cannot be told,
+// and its call ends with the refusal.
+type Refusal struct{ error }
+
+// Refuse marks err as a [Refusal].
+func Refuse(err error) error { return Refusal{err} }
+
+func (r Refusal) Unwrap() error { return r.error }
+
 func (c *call) answerAll(qs questions) (mcp.InputResponseMap, error) {
 	answers := mcp.InputResponseMap{}
 	for _, q := range qs {
@@ -51,6 +70,9 @@ func (c *call) answer(ctx context.Context, q question) (answer, error) {
 		return nil, context.Cause(c.ctx)
 	}
 	switch {
+	case c.Ask != nil:
+		raw, err := c.Ask(ctx, q.Method, q.Params)
+		return rawAnswer{new(mcp.ElicitResult), raw}, err
 	case q.Method == methodElicit && c.Elicit != nil:
 		var p struct {
 			mcp.ElicitParams
@@ -97,6 +119,9 @@ func (c *Conn) answerLegacy(next mcp.MethodHandler) mcp.MethodHandler {
 		a, err := cl.answer(askCtx, question{method, asked.params})
 		if err == nil {
 			return a, nil
+		}
+		if _, refused := errors.AsType[Refusal](err); refused {
+			return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: err.Error()}
 		}
 		if ctx.Err() == nil {
 			// Cancel before replying, or the tool would take the error and go on.

@@ -29,7 +29,7 @@ type Server struct {
 // New returns a server whose lists come two entries to a page.
 func New() *Server {
 	s := &Server{
-		Server: mcp.NewServer(&mcp.Implementation{Name: "peer", Version: "1"}, &mcp.ServerOptions{PageSize: 2}),
+		Server: mcp.NewServer(&mcp.Implementation{Name: "peer", Version: "1"}, &mcp.ServerOptions{PageSize: 2, CompletionHandler: complete}),
 		Events: make(chan string, 16),
 	}
 	s.addTools()
@@ -42,6 +42,13 @@ func New() *Server {
 	s.AddResource(&mcp.Resource{Name: "readme", URI: "note://readme"}, read)
 	s.AddResourceTemplate(&mcp.ResourceTemplate{Name: "note", URITemplate: "note://by-id/{id}"}, read)
 	return s
+}
+
+// complete suggests one value, which repeats the request.
+func complete(_ context.Context, req *mcp.CompleteRequest) (*mcp.CompleteResult, error) {
+	p := req.Params
+	value := p.Ref.Name + p.Ref.URI + " " + p.Argument.Name + " " + p.Argument.Value
+	return &mcp.CompleteResult{Completion: mcp.CompletionResultDetails{Values: []string{value}}}, nil
 }
 
 // Handler serves both eras on /mcp and /ws, and HTTP+SSE on /sse.
