@@ -1,0 +1,77 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/callstead/callstead/bench/internal/rig"
+	"github.com/callstead/callstead/internal/testbed"
+)
+
+const (
+	tokens = `[{"token":"flood","subject":"ann","tenant":"flood"},{"token":"quiet","subject":"bob","tenant":"quiet"}]`
+	// noLimit is beyond reach both as a number of calls and as bytes.
+	noLimit = "100000000000"
+)
+
+// run measures the capacity of one fresh node, and floods another.
+func (s scenario) run(ctx context.Context, d time.Duration, unlimited bool) (o outcome, err error) {
+	err = s.onNode(ctx, func(node *testbed.Node) error {
+		measured := s.tenant(node, "flood").saturate(ctx, s.places+s.places/8, d/2)
+		o.Capacity = float64(measured.Served.Calls) / measured.Seconds
+		if measured.Failed > 0 || o.Capacity == 0 {
+			return errors.New("measuring capacity failed: " + measured.FirstFailure)
+		}
+		return nil
+	})
+	if err != nil {
+		return o, err
+	}
+	if unlimited {
+		s.value = noLimit
+	}
+	err = s.onNode(ctx, func(node *testbed.Node) (err error) {
+		flooding, flooded := context.WithCancel(ctx)
+		var tenants sync.WaitGroup
+		tenants.Go(func() { o.Flood = s.tenant(node, "flood").offer(ctx, excess*o.Capacity, d) })
+		tenants.Go(func() { o.Quiet = s.tenant(node, "quiet").offer(ctx, o.Capacity/excess, d) })
+		go func() { tenants.Wait(); flooded() }()
+		o.PeakRSS, err = peakRSS(flooding, node.PID())
+		tenants.Wait()
+		return err
+	})
+	return o, err
+}
+
+func (s scenario) onNode(ctx context.Context, use func(*testbed.Node) error) (err error) {
+	g, err := rig.New("")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(g.Explain(err), g.Close(), ctx.Err()) }()
+	keys := filepath.Join(g.Dir, "tokens.json")
+	if err := os.WriteFile(keys, []byte(tokens), 0o600); err != nil {
+		return err
+	}
+	node, err := g.Node(ctx, "slow", nil, "serve", "--data", filepath.Join(g.Dir, "data"), "--tokens", keys, "--"+s.limit, s.value)
+	if err != nil {
+		return err
+	}
+	return use(node)
+}
+
+// peakRSS samples until ctx ends, and returns MiB.
+func peakRSS(ctx context.Context, pid int) (peak float64, err error) {
+	for due := time.Tick(20 * time.Millisecond); ctx.Err() == nil; <-due {
+		usage, err := rig.UsageOf(pid)
+		if err != nil {
+			return peak, err
+		}
+		peak = max(peak, usage.RSS/mib)
+	}
+	return peak, nil
+}
