@@ -14,6 +14,9 @@ import (
 	"github.com/callstead/callstead/mcp"
 )
 
+// smallArguments is how much of a call's arguments does not count against its tenant.
+const smallArguments = 4 << 10
+
 // A beginning is a call that does not exist yet, unless it has an idempotency key.
 type beginning struct {
 	started *events.Started
@@ -97,5 +100,12 @@ func (s *system) admit(b *beginning) (admit.Pass, *mcp.Error) {
 			return admit.Pass{}, err
 		}
 	}
-	return s.cfg.Gate.Enter(b.started.Caller.Tenant, time.Now())
+	pass, err := s.cfg.Gate.Enter(b.started.Caller.Tenant, time.Now())
+	if err == nil {
+		// The transports count a request until it is answered, and a call may outlive that.
+		if err = pass.Hold(int64(max(len(b.started.Args)+len(b.started.Request.Meta)-smallArguments, 0))); err != nil {
+			pass.Leave()
+		}
+	}
+	return pass, err
 }

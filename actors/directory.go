@@ -137,6 +137,7 @@ func (s *system) setAlarm(call string, index store.Index, pass admit.Pass) {
 		pass = s.cfg.Gate.Readmit(index.Tenant)
 	}
 	pass.SetWaiting(true)
+	_ = pass.Hold(0) // only growth is refused
 	d := &s.directory
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -97,6 +97,8 @@ func (s *system) Node() string              { return s.cfg.Calls.Node }
 func (s *system) Catalog() *catalog.Catalog { return s.cfg.Pool.Catalog() }
 func (s *system) Retention() time.Duration  { return s.cfg.Calls.Retention }
 
+func (s *system) Refused(flag string) { s.cfg.Observer.Refused(flag) }
+
 func (s *system) Info() (mcp.Implementation, string) {
 	return s.cfg.Registry.Info, s.cfg.Registry.Instructions
 }

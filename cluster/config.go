@@ -170,7 +170,7 @@ func DefaultNodeConfig() NodeConfig {
 			Question: time.Hour, Suspend: 30 * time.Second, Resume: time.Minute, Cancel: 10 * time.Second,
 			Queue: 10 * time.Second, WorkerRestart: time.Minute, SessionIdle: 7 * 24 * time.Hour,
 		},
-		HTTP: transport.Options{MaxMessageBytes: 16 << 20},
+		HTTP: transport.Options{MaxMessageBytes: 16 << 20, MaxTenantBytes: 256 << 20},
 	}
 }
 
@@ -185,6 +185,7 @@ func (cfg *NodeConfig) complete() error {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	cfg.HTTP.Logger = cmp.Or(cfg.HTTP.Logger, cfg.Logger)
 	cfg.HTTP.MaxMessageBytes = cmp.Or(cfg.HTTP.MaxMessageBytes, defaults.HTTP.MaxMessageBytes)
+	cfg.HTTP.MaxTenantBytes = cmp.Or(cfg.HTTP.MaxTenantBytes, max(defaults.HTTP.MaxTenantBytes, cfg.HTTP.MaxMessageBytes))
 	cfg.Embedded.DataDir = cmp.Or(cfg.Embedded.DataDir, defaults.Embedded.DataDir)
 	err := errors.Join(fill(&cfg.Store, defaults.Store), fill(&cfg.Limits, defaults.Limits), fill(&cfg.Timeouts, defaults.Timeouts), cfg.NATS.complete())
 

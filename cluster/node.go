@@ -133,6 +133,7 @@ func (n *Node) acting(registry *runner.Registry) actors.Config {
 		Registry: registry, Store: n.store, Sealer: n.sealer, Members: n.members, Pool: n.pool,
 		Gate: admit.New(admit.Limits{
 			Calls: limits.Calls, TenantCalls: limits.TenantCalls, TenantRate: limits.TenantRate, TenantWaiting: limits.TenantQuestions,
+			TenantBytes: cfg.HTTP.MaxTenantBytes,
 		}, n.observer.Refused),
 		Pipe: pipe.New(p.conn, p.ns.Actors(), p.id, cfg.Logger), Observer: n.observer, Log: cfg.Logger,
 		Private: cfg.Private, MaxDepth: limits.Depth, MaxSessions: limits.TenantSessions, SessionIdle: timeouts.SessionIdle,

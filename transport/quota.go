@@ -25,9 +25,9 @@ type quotas struct {
 	streams  quota
 }
 
-func newQuotas(opts Options) *quotas {
-	bytes := pastLimit("max-tenant-bytes", "this tenant's requests in flight would take more than "+humanize.IBytes(uint64(opts.MaxTenantBytes)))
-	streams := pastLimit("max-tenant-streams", "this tenant has "+humanize.Comma(int64(opts.MaxTenantStreams))+" sockets and subscriptions open")
+func newQuotas(opts Options, refused func(flag string)) *quotas {
+	bytes := pastLimit(refused, "max-tenant-bytes", "this tenant's requests in flight would take more than "+humanize.IBytes(uint64(opts.MaxTenantBytes)))
+	streams := pastLimit(refused, "max-tenant-streams", "this tenant has "+humanize.Comma(int64(opts.MaxTenantStreams))+" sockets and subscriptions open")
 	return &quotas{
 		requests: quota{limit: opts.MaxTenantBytes, free: smallMessage, refusal: bytes},
 		arriving: quota{limit: opts.MaxTenantBytes, free: smallMessage, refusal: bytes},
@@ -35,10 +35,14 @@ func newQuotas(opts Options) *quotas {
 	}
 }
 
-func pastLimit(flag, what string) *mcp.Error {
+// pastLimit returns a function that counts a refusal and returns its error.
+func pastLimit(refused func(flag string), flag, what string) func() *mcp.Error {
 	e := mcp.Errorf(mcp.CodeLimit, "%s, which is the limit (--%s): try again shortly", what, flag)
 	e.Data = object(member{"limit", rawjson.Quote(flag)}, member{"retryAfterMs", []byte("1000")})
-	return e
+	return func() *mcp.Error {
+		refused(flag)
+		return e
+	}
 }
 
 // A quota is an amount that each tenant has to itself.
@@ -46,7 +50,7 @@ type quota struct {
 	limit int64
 	// free is how much of each loan is not counted.
 	free    int64
-	refusal *mcp.Error
+	refusal func() *mcp.Error
 
 	mu   sync.Mutex
 	lent map[string]int64 // by tenant, and never 0
@@ -74,7 +78,7 @@ func (l *loan) repay() {
 func (l *loan) resize(size int64) *mcp.Error {
 	q := l.quota
 	if more := max(size, q.free) - max(l.size, q.free); more != 0 && !q.add(l.tenant, more) {
-		return q.refusal
+		return q.refusal()
 	}
 	l.size = size
 	return nil

@@ -43,7 +43,7 @@ func New(sys core.System, opts Options) (*Server, error) {
 		return nil, fmt.Errorf("describe the server: %w", err)
 	}
 	signature := append(append(rawjson.Quote(metaServerInfo), ':'), described...)
-	return &Server{sys: sys, opts: opts, guard: guard, drain: newDrain(), quotas: newQuotas(opts), signature: signature}, nil
+	return &Server{sys: sys, opts: opts, guard: guard, drain: newDrain(), quotas: newQuotas(opts, sys.Refused), signature: signature}, nil
 }
 
 // Handler serves /mcp, /ws, /sse, /callback and the OAuth protected-resource

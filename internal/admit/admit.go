@@ -21,6 +21,8 @@ type Limits struct {
 	TenantRate int
 	// TenantWaiting bounds one tenant's calls that wait on a question or are suspended.
 	TenantWaiting int
+	// TenantBytes bounds what one tenant's calls hold in memory, as [Pass.Hold] is told of it.
+	TenantBytes int64
 }
 
 // A Gate counts a node's calls.
@@ -36,6 +38,7 @@ type Gate struct {
 
 type tenant struct {
 	running, waiting int
+	bytes            int64
 	rate             *rate.Limiter
 }
 
@@ -49,6 +52,7 @@ type Pass struct {
 	gate    *Gate
 	tenant  *tenant
 	waiting bool
+	bytes   int64
 }
 
 // Enter admits a new call.
@@ -124,6 +128,21 @@ func (p *Pass) MayWait() *mcp.Error {
 	return nil
 }
 
+// Hold sets how many bytes the call keeps in memory, or returns why it may not keep so many.
+func (p *Pass) Hold(bytes int64) *mcp.Error {
+	if p.gate == nil || bytes == p.bytes {
+		return nil
+	}
+	p.gate.mu.Lock()
+	defer p.gate.mu.Unlock()
+	total := p.tenant.bytes + bytes - p.bytes
+	if bytes > p.bytes && total > p.gate.limits.TenantBytes {
+		return p.gate.Refuse("max-tenant-bytes", "this tenant's calls hold %d bytes of arguments", p.tenant.bytes)
+	}
+	p.tenant.bytes, p.bytes = total, bytes
+	return nil
+}
+
 // SetWaiting counts the call as waiting, or as running.
 func (p *Pass) SetWaiting(waiting bool) {
 	if p.gate == nil || p.waiting == waiting {
@@ -143,6 +162,7 @@ func (p *Pass) Leave() {
 	}
 	p.gate.mu.Lock()
 	p.count(-1)
+	p.tenant.bytes -= p.bytes
 	p.gate.mu.Unlock()
 	*p = Pass{}
 }

@@ -31,6 +31,8 @@ type System interface {
 	Info() (info mcp.Implementation, instructions string)
 	// Catalog returns what the cluster offers now.
 	Catalog() *catalog.Catalog
+	// Refused counts a request that a transport turned away for the limit of the given flag.
+	Refused(flag string)
 	// Retention is how long a finished call answers its handles.
 	Retention() time.Duration
 }

@@ -51,6 +51,8 @@ type hosted struct {
 	host  *Host
 	run   *runner.Run
 	owner atomic.Pointer[string]
+	// local is set once this node itself owns the call.
+	local atomic.Pointer[runner.Link]
 	// epoch and heardAt are under the host's lock.
 	epoch   int
 	heardAt time.Time
@@ -156,8 +158,25 @@ func (h *Host) attach(from string, frame wire.Frame, attach *wire.Attach) {
 	}
 }
 
+// takeBack returns the attempt that frame names, if it runs here, and makes it report to link.
+func (h *Host) takeBack(frame wire.Frame, link runner.Link) *runner.Run {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	r := h.runs[frame.Call]
+	if r == nil || r.run.Attempt != frame.Attempt {
+		return nil
+	}
+	delete(h.runs, frame.Call)
+	r.local.Store(&link)
+	return r.run
+}
+
 // Send implements runner.Link.
 func (r *hosted) Send(frame wire.Frame) {
+	if link := r.local.Load(); link != nil {
+		(*link).Send(frame)
+		return
+	}
 	out := r.host.cfg.Pipe
 	switch frame.Body.(type) {
 	case *wire.Progress, *wire.Log:

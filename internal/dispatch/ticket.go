@@ -158,14 +158,17 @@ func (t *Ticket) Send(host string, frame wire.Frame) {
 	}
 	t.shared = true
 	p.mu.Lock()
-	defer p.unlockAndServe()
 	current := t.host == host && t.attempt == frame.Attempt
+	if _, start := frame.Body.(*wire.Start); start && !current { // the host has gone since it was reserved
+		p.mu.Unlock()
+		t.tell(frame, &wire.Refuse{})
+		return
+	}
+	defer p.unlockAndServe()
 	switch body := frame.Body.(type) {
 	case *wire.Start:
-		if current { // or the pool has just told the owner that the host is gone
-			t.epoch, t.attachedAt = body.Epoch, time.Now()
-			t.grant, _ = p.pipe.Send(host, &frame) // a failure shows in the receipt
-		}
+		t.epoch, t.attachedAt = body.Epoch, time.Now()
+		t.grant, _ = p.pipe.Send(host, &frame) // a failure shows in the receipt
 		return
 	case *wire.Attach:
 		t.release()
@@ -205,8 +208,14 @@ func (t *Ticket) sendLocal(frame wire.Frame) {
 		t.local = runner.NewRun(context.Background(), frame, link, nil)
 		host.execute(t.local, handler)
 	case *wire.Attach:
-		// The attempt was this node's under an actor that has gone, and was stopped with it.
-		t.tell(frame, &wire.Gone{})
+		// An attempt that ran here for another node goes on. One of this node's own was stopped with its actor.
+		if t.local = t.pool.cfg.Local.takeBack(frame, localLink{t}); t.local == nil {
+			t.tell(frame, &wire.Gone{})
+			return
+		}
+		for _, open := range t.local.Unanswered() {
+			t.owner.FromHandler(open)
+		}
 	default:
 		if t.local != nil && t.local.Attempt == frame.Attempt {
 			t.local.Deliver(frame)
