@@ -3,66 +3,96 @@ package cluster_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"log"
-	"os"
-	"os/signal"
+	"net/http"
+	"net/http/httptest"
 	"time"
 
 	"github.com/callstead/callstead/call"
 	"github.com/callstead/callstead/cluster"
 )
 
-type terms struct {
-	A int `json:"a"`
-	B int `json:"b"`
+type greeting struct {
+	Name string `json:"name"`
 }
 
-func calculator() *call.Registry {
-	tools := call.NewRegistry("calculator", "1.0.0")
-	call.AddTool(tools, call.Tool{Name: "add", ReadOnly: true}, func(_ *call.Context, in terms) (int, error) {
-		return in.A + in.B, nil
+func greeter() *call.Registry {
+	tools := call.NewRegistry("greeter", "1.0.0")
+	call.AddTool(tools, call.Tool{Name: "greet", ReadOnly: true}, func(c *call.Context, in greeting) (string, error) {
+		c.Progress(1, 1, "greeting")
+		return "Hello, " + in.Name, nil
 	})
 	return tools
 }
 
-// A program can embed a node and call its tools. For MCP clients, it serves node.Handler().
-func ExampleNode() {
-	ctx := context.Background()
-	node, err := cluster.NewNode(calculator(), cluster.NodeConfig{InMemory: true})
+func check(err error) {
 	if err != nil {
 		log.Fatal(err)
 	}
-	if err := node.Start(ctx); err != nil {
-		log.Fatal(err)
-	}
-
-	result, err := node.Call(ctx, "add", terms{A: 2, B: 3}, call.CallOptions{})
-	if err != nil {
-		log.Fatal(err)
-	}
-	fmt.Println(call.Decode[int](result))
-
-	if err := node.Shutdown(ctx); err != nil {
-		log.Fatal(err)
-	}
-	// Output: 5 <nil>
 }
 
-func ExampleWorker() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	defer stop()
-	worker, err := cluster.NewWorker(calculator(), cluster.WorkerConfig{NATS: cluster.NATS{URL: "nats://127.0.0.1:4222"}})
-	if err != nil {
-		log.Fatal(err)
-	}
-	if err := worker.Start(ctx); err != nil {
-		log.Fatal(err)
-	}
-	<-ctx.Done()
+// A node opens no port for clients: mount its handler in a server of your own.
+func ExampleNewNode() {
+	ctx := context.Background()
+	node, err := cluster.NewNode(greeter(), cluster.NodeConfig{InMemory: true})
+	check(err)
+	check(node.Start(ctx))
+	server := httptest.NewServer(node.Handler()) // MCP clients use server.URL + "/mcp"
+	defer server.Close()
 
-	grace, cancel := context.WithTimeout(context.Background(), 25*time.Second)
+	resp, err := http.Get(server.URL + "/readyz")
+	check(err)
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	check(err)
+	fmt.Print(string(body))
+
+	// The server outlives the node, since running calls still take their answers.
+	grace, cancel := context.WithTimeout(ctx, 25*time.Second)
 	defer cancel()
-	if err := worker.Shutdown(grace); err != nil {
-		log.Print(err)
+	check(node.Shutdown(grace))
+	// Output: ready
+}
+
+func ExampleNode_Call() {
+	ctx := context.Background()
+	node, err := cluster.NewNode(greeter(), cluster.NodeConfig{InMemory: true})
+	check(err)
+	defer func() { check(node.Shutdown(ctx)) }()
+	check(node.Start(ctx))
+
+	result, err := node.Call(ctx, "greet", greeting{Name: "Ann"}, call.CallOptions{
+		OnProgress: func(p call.Progress) { fmt.Println(p.Value, "of", p.Total, p.Message) },
+	})
+	check(err)
+	fmt.Println(result.Text())
+	// Output:
+	// 1 of 1 greeting
+	// Hello, Ann
+}
+
+// The node has no tools of its own. It serves those of the workers on its NATS.
+func ExampleNewWorker() {
+	ctx := context.Background()
+	node, err := cluster.NewNode(call.NewRegistry("front", "1.0.0"), cluster.NodeConfig{
+		InMemory: true, Embedded: cluster.Embedded{Listen: "127.0.0.1:0"},
+	})
+	check(err)
+	defer func() { check(node.Shutdown(ctx)) }()
+	check(node.Start(ctx))
+
+	worker, err := cluster.NewWorker(greeter(), cluster.WorkerConfig{NATS: cluster.NATS{URL: node.NATSURL()}, Concurrency: 8})
+	check(err)
+	defer func() { check(worker.Shutdown(ctx)) }()
+	check(worker.Start(ctx))
+
+	// The node hears of the tool a moment later.
+	for range time.Tick(10 * time.Millisecond) {
+		if result, err := node.Call(ctx, "greet", greeting{Name: "Ann"}, call.CallOptions{}); err == nil {
+			fmt.Println(result.Text())
+			break
+		}
 	}
+	// Output: Hello, Ann
 }
