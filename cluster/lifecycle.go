@@ -15,7 +15,8 @@ import (
 const (
 	// startPatience is how long Start waits for a NATS or a cluster that is not there yet.
 	startPatience = 2 * time.Second
-	openTimeout   = 2 * time.Second
+	// openTimeout is how long it waits for one that answers.
+	openTimeout   = 15 * time.Second
 	openAgain     = 100 * time.Millisecond
 	complainEvery = 10 * time.Second
 )
@@ -47,19 +48,22 @@ func (n *Node) Start(ctx context.Context) error {
 	}
 	p.loops.Go(n.keepStore)
 
-	patience, cancel := context.WithTimeout(ctx, startPatience)
+	patience, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
-	await(patience, func() bool { return n.Ready() == nil || n.mismatch() != nil })
+	began := time.Now()
+	await(patience, func() bool {
+		return n.Ready() == nil || n.mismatch() != nil || (time.Since(began) > startPatience && !n.opening.Load())
+	})
 	return errors.Join(ctx.Err(), n.mismatch())
 }
 
 func (n *Node) openStore(ctx context.Context) error {
-	err := nats.ErrDisconnected
-	if n.process.conn.IsConnected() {
-		if err = n.store.Open(ctx); err == nil {
-			err = n.sealer.Load(ctx)
-		}
+	n.opening.Store(true)
+	err := n.store.Open(ctx)
+	if err == nil {
+		err = n.sealer.Load(ctx)
 	}
+	n.opening.Store(err == nil)
 	n.openErr.Store(&err)
 	n.opened.Store(err == nil)
 	return err
@@ -78,7 +82,10 @@ func (n *Node) keepStore() {
 	p, complained := n.process, time.Now().Add(startPatience-complainEvery)
 	for waited := false; !n.opened.Load(); {
 		ctx, cancel := context.WithTimeout(p.ctx, openTimeout)
-		err := n.openStore(ctx)
+		err := n.store.Probe(ctx)
+		if err == nil {
+			err = n.openStore(ctx)
+		}
 		cancel()
 		if err == nil {
 			if waited {

@@ -45,6 +45,8 @@ type Node struct {
 	// started says that the handlers may run, opened that the store has been
 	// found, and informed that the cluster's catalogue has been learnt.
 	started, opened, informed, draining atomic.Bool
+	// opening says that JetStream has answered, and the store is being opened or is open.
+	opening atomic.Bool
 	// openErr is why the store has not been opened yet.
 	openErr   atomic.Pointer[error]
 	departure departure

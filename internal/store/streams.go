@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/callstead/callstead/events"
@@ -53,9 +54,28 @@ func (s *Store) subject(tokens ...string) string {
 	return string(s.cfg.Namespace) + "." + strings.Join(tokens, ".")
 }
 
+// Probe returns nil once JetStream answers. A cluster that is still forming
+// ignores requests, so it asks often rather than wait for one answer.
+func (s *Store) Probe(ctx context.Context) error {
+	if !s.cfg.Conn.IsConnected() {
+		return nats.ErrDisconnected
+	}
+	var err error
+	for wait := attemptTimeout / 8; wait <= attemptTimeout; wait += attemptTimeout / 8 {
+		attempt, cancel := context.WithTimeout(ctx, wait)
+		_, err = s.js.AccountInfo(attempt)
+		cancel()
+		if !errors.Is(err, context.DeadlineExceeded) {
+			break
+		}
+	}
+	return err
+}
+
 // Open finds the streams, makes those that are missing, and applies the limits.
 func (s *Store) Open(ctx context.Context) error {
-	meta, err := s.openMeta(ctx)
+	var meta jetstream.Stream
+	err := again(ctx, func(ctx context.Context) (err error) { meta, err = s.openMeta(ctx); return err })
 	if err != nil {
 		return err
 	}
@@ -73,7 +93,7 @@ func (s *Store) Open(ctx context.Context) error {
 	replicas := cmp.Or(s.cfg.Replicas, config.Replicas)
 	ensure := func(config jetstream.StreamConfig) (stream jetstream.Stream) {
 		if config.Replicas = replicas; err == nil {
-			stream, err = s.ensure(ctx, config)
+			err = again(ctx, func(ctx context.Context) (err error) { stream, err = s.ensure(ctx, config); return err })
 		}
 		return stream
 	}
@@ -93,7 +113,19 @@ func (s *Store) Open(ctx context.Context) error {
 		return err
 	}
 	s.streams.Store(st)
-	return s.poll(ctx)
+	return again(ctx, s.poll)
+}
+
+// again repeats a request that a stream in the middle of an election has ignored, with more patience each time.
+func again(ctx context.Context, try func(context.Context) error) error {
+	for wait := attemptTimeout / 2; ; wait += attemptTimeout / 2 {
+		attempt, cancel := context.WithTimeout(ctx, wait)
+		err := try(attempt)
+		cancel()
+		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
+			return err
+		}
+	}
 }
 
 func (s *Store) openMeta(ctx context.Context) (jetstream.Stream, error) {
