@@ -20,6 +20,9 @@ type attempt struct {
 	activeAt    events.Time
 	lastRequest uint64
 
+	// storeless is why the handler was refused something that needs a journal, if it was.
+	storeless *mcp.Error
+
 	// placing says that a host is being looked for, and queuedAt since when.
 	placing  bool
 	queuedAt events.Time
@@ -175,6 +178,7 @@ func (m *Machine) reply(id uint64, result events.Result) {
 func (m *Machine) beginTask(id uint64) {
 	if !m.state.Task && m.state.Cancelled == nil && m.audience.listener.Can.Has(mcp.CanPollTasks) {
 		if err := m.unwritable(); err != nil {
+			m.attempt.storeless = err
 			m.reply(id, failed(err))
 			return
 		}

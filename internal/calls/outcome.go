@@ -80,6 +80,8 @@ func (m *Machine) returned(r *wire.Return) {
 		m.finish(m.cancelledOutcome(result))
 	case len(m.attempt.unreplayed) > 0:
 		m.diverged("returned")
+	case (err != nil || r.IsError) && m.failedForTheStore():
+		m.finish(&events.Finished{Outcome: events.OutcomeFailed, Error: m.attempt.storeless})
 	case err != nil:
 		m.finish(&events.Finished{Outcome: events.OutcomeFailed, Error: err})
 	case r.IsError:
@@ -87,6 +89,12 @@ func (m *Machine) returned(r *wire.Return) {
 	default:
 		m.finish(&events.Finished{Outcome: events.OutcomeCompleted, Result: result})
 	}
+}
+
+// failedForTheStore reports whether the handler was refused a journal before it
+// did anything, so that its client may safely send the request again.
+func (m *Machine) failedForTheStore() bool {
+	return m.attempt.storeless != nil && m.state.Started.Replayable && !m.state.Promised && len(m.attempt.running) == 0
 }
 
 func (m *Machine) diverged(how string) {

@@ -8,6 +8,7 @@ import (
 	"github.com/callstead/callstead/events"
 	"github.com/callstead/callstead/internal/calls"
 	"github.com/callstead/callstead/internal/wire"
+	"github.com/callstead/callstead/mcp"
 )
 
 func TestAReplayThatSkipsARecordedStepEndsAsUnknown(t *testing.T) {
@@ -156,5 +157,17 @@ func TestAnOwnerThatFailedToStoreItsOutcomeTakesNoMoreStreams(t *testing.T) {
 	r.m.Abandon()
 	if r.advance(); !r.m.Leaving() || !r.done || len(r.heard) > 0 {
 		t.Errorf("leaving: %v, done: %v, and the client heard %v", r.m.Leaving(), r.done, r.heard)
+	}
+}
+
+func TestACallThatWasRefusedItsFirstStepMayBeSentAgain(t *testing.T) {
+	for replayable, want := range map[bool]events.Outcome{true: events.OutcomeFailed, false: events.OutcomeToolError} {
+		r := newRig(t, func(_ *rig, s *events.Started) { s.Replayable = replayable })
+		r.unwritable = mcp.Errorf(mcp.CodeUnavailable, "the store is away")
+		r.handler(&wire.Step{Name: "charge"})
+		r.handler(&wire.Return{IsError: true})
+		if err := r.wantOutcome(want).Error; replayable && err.Code != mcp.CodeUnavailable {
+			t.Errorf("the client was told %v", err)
+		}
 	}
 }

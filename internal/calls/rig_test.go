@@ -16,7 +16,6 @@ import (
 
 // A rig drives one call by hand, and notes what its machine does.
 type rig struct {
-	calls.Env // for what no scenario needs
 	*testing.T
 	m         *calls.Machine
 	now, wake events.Time
@@ -24,6 +23,7 @@ type rig struct {
 
 	// While stalled, the write in flight is not acknowledged. While queued, no host has room.
 	stalled, queued bool
+	unwritable      *mcp.Error
 	flying          *calls.Record
 	stored          []events.Event
 
@@ -47,12 +47,18 @@ func newRig(t *testing.T, prepare ...func(*rig, *events.Started)) *rig {
 	return r
 }
 
-func (r *rig) Writable() *mcp.Error                 { return nil }
+func (r *rig) Writable() *mcp.Error                 { return r.unwritable }
 func (r *rig) MayAsk() *mcp.Error                   { return nil }
 func (r *rig) Archive([]events.Event)               {}
 func (r *rig) Append(record calls.Record)           { r.flying = &record }
 func (r *rig) ToHandler(_ string, frame wire.Frame) { r.frames = append(r.frames, frame) }
 func (r *rig) Unseal(url string) (string, error)    { return url, nil }
+
+func (r *rig) Describe(string) json.RawMessage                      { return json.RawMessage(`{}`) }
+func (r *rig) CanHandOver(bool) bool                                { return true }
+func (r *rig) Session(wire.Frame)                                   {}
+func (r *rig) TellChild(events.StepID, calls.Command)               {}
+func (r *rig) StartChild(events.StepID, *wire.Invoke, calls.Attach) {}
 
 func (r *rig) Place(int, time.Duration) string {
 	if r.queued {

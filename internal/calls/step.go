@@ -1,6 +1,7 @@
 package calls
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -56,6 +57,7 @@ func (m *Machine) mayBegin(frame wire.Frame, known bool) bool {
 		return false
 	default:
 		err = m.unwritable()
+		a.storeless = cmp.Or(err, a.storeless)
 	}
 	if err != nil {
 		m.reply(frame.ID, failed(err))
