@@ -11,6 +11,7 @@ import (
 
 	"github.com/gorilla/websocket"
 
+	"github.com/callstead/callstead/call"
 	"github.com/callstead/callstead/internal/testbed"
 	"github.com/callstead/callstead/mcp"
 	"github.com/callstead/callstead/transport"
@@ -49,6 +50,17 @@ func TestATenantsLargeRequestsWaitForItsOwnToFinish(t *testing.T) {
 		again := f.dial(t, map[bool]string{true: "stdio", false: "memory"}[way == "stdio"], version, "ann")
 		eventually(t, func() bool { return again.call(padded(echo)).Error == nil })
 	})
+}
+
+func TestTheArgumentsOfACallCountAfterItsRequestIsAnswered(t *testing.T) {
+	f := newFleet(t, 1, tight)
+	call.AddTool(f.nodes[0].registry, call.Tool{Name: "keep"}, func(c *call.Context, _ obj) (string, error) { return "kept", call.Confirm(c, "Keep it?") })
+	c, keep := f.dial(t, "http", modern, "ann"), tool("keep", obj{"text": strings.Repeat("x", 700<<10)})
+	var asked message
+	eventually(t, func() bool { asked = c.do("tools/call", keep); return asked.Error == nil }) // once the tool is listed
+	eventually(t, func() bool { return strings.Contains(c.do("tools/call", keep).raw, "bytes of arguments") })
+	c.call(nextRound(keep, asked)).wantText(t, "kept")
+	eventually(t, func() bool { return c.do("tools/call", keep).Error == nil })
 }
 
 func eventually(t *testing.T, holds func() bool) {
