@@ -10,11 +10,12 @@ type outcome struct {
 	Flood    tally   `json:"flooding_tenant"`
 	Quiet    tally   `json:"quiet_tenant"`
 	PeakRSS  float64 `json:"peak_rss_mib"`
+	CPU      float64 `json:"node_cpu_s"`
 }
 
 func (o outcome) print(s scenario) {
 	fmt.Printf("\n%s: %d bytes held for %v, with --%s %s\n", s.name, s.size, s.work, s.limit, s.value)
-	fmt.Printf("  capacity %.0f calls/s; peak RSS %.0f MiB, of a cap of %.0f\n", o.Capacity, o.PeakRSS, s.capMiB)
+	fmt.Printf("  capacity %.0f calls/s; peak RSS %.0f MiB, of a cap of %.0f; the node used %.1f s of CPU\n", o.Capacity, o.PeakRSS, s.capMiB, o.CPU)
 	fmt.Println("  tenant     served  p50 ms  p99 ms  refused  p50 ms  p99 ms  failed")
 	row := func(name string, t tally) {
 		fmt.Printf("  %-9s %7d %7.1f %7.1f %8d %7.1f %7.1f %7d\n", name,

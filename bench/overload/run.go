@@ -40,7 +40,7 @@ func (s scenario) run(ctx context.Context, d time.Duration, unlimited bool) (o o
 		tenants.Go(func() { o.Flood = s.tenant(node, "flood").offer(ctx, excess*o.Capacity, d) })
 		tenants.Go(func() { o.Quiet = s.tenant(node, "quiet").offer(ctx, o.Capacity/excess, d) })
 		go func() { tenants.Wait(); flooded() }()
-		o.PeakRSS, err = peakRSS(flooding, node.PID())
+		o.PeakRSS, o.CPU, err = watch(flooding, node.PID())
 		tenants.Wait()
 		return err
 	})
@@ -64,14 +64,14 @@ func (s scenario) onNode(ctx context.Context, use func(*testbed.Node) error) (er
 	return use(node)
 }
 
-// peakRSS samples until ctx ends, and returns MiB.
-func peakRSS(ctx context.Context, pid int) (peak float64, err error) {
+// watch samples a process until ctx ends.
+func watch(ctx context.Context, pid int) (peakMiB, cpuSeconds float64, err error) {
 	for due := time.Tick(20 * time.Millisecond); ctx.Err() == nil; <-due {
 		usage, err := rig.UsageOf(pid)
 		if err != nil {
-			return peak, err
+			return 0, 0, err
 		}
-		peak = max(peak, usage.RSS/mib)
+		peakMiB, cpuSeconds = max(peakMiB, usage.RSS/mib), usage.CPU
 	}
-	return peak, nil
+	return peakMiB, cpuSeconds, nil
 }
