@@ -1,7 +1,6 @@
 package calls
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -13,6 +12,8 @@ import (
 // A nested call is a step of its parent, and a call of its own to which the
 // parent is attached as the client. Its id follows from the parent's and the
 // step's, so a parent that is replayed or taken over finds it again.
+
+var orphaned = &events.Cancelled{By: events.ByAbsence, Reason: "the call that made it has ended"}
 
 func (m *Machine) invoke(frame wire.Frame, request *wire.Invoke) {
 	id := events.StepID{Kind: "call", Name: request.Tool, N: request.N}
@@ -84,14 +85,9 @@ func (m *Machine) askForChild(id events.StepID, asked *events.Asked) {
 
 // forward gives the answer to a nested call's question to that call.
 func (m *Machine) forward(q *Question) {
-	if q.Child != nil && q.Answer != nil && m.state.Cancelled == nil {
-		m.tellChild(*q.Child, Command{Answers: map[string]events.Result{q.ChildKey: q.Answer.Result}})
-	}
-}
-
-func (m *Machine) tellChild(id events.StepID, command Command) {
-	if m.children[id] {
-		m.then(func() { m.env.TellChild(id, command) })
+	if q.Child != nil && m.children[*q.Child] && q.Answer != nil && m.state.Cancelled == nil {
+		command := Command{Answers: map[string]events.Result{q.ChildKey: q.Answer.Result}}
+		m.then(func() { m.env.TellChild(*q.Child, command) })
 	}
 }
 
@@ -109,9 +105,17 @@ func (m *Machine) withdrawFor(id events.StepID, match func(*Question) bool) {
 	}
 }
 
+// cancelChildren also reaches the nested calls of an earlier owner or attempt, which the handler has not rejoined.
 func (m *Machine) cancelChildren(cancelled *events.Cancelled) {
-	byName := func(a, b events.StepID) int { return strings.Compare(a.String(), b.String()) }
-	for _, id := range slices.SortedFunc(maps.Keys(m.children), byName) { // so that the same inputs give the same outputs
-		m.tellChild(id, Command{Cancel: cancelled})
+	var open []events.StepID
+	for id, step := range m.state.Steps {
+		if id.Kind == "call" && step.Result == nil {
+			open = append(open, id)
+		}
+	}
+	// In order, so that the same inputs give the same outputs.
+	slices.SortFunc(open, func(a, b events.StepID) int { return strings.Compare(a.String(), b.String()) })
+	for _, id := range open {
+		m.then(func() { m.env.TellChild(id, Command{Cancel: cancelled}) })
 	}
 }

@@ -40,7 +40,7 @@ type Env interface {
 	Describe(tool string) json.RawMessage
 	// StartChild starts or rejoins a nested call, whose events go to Machine.FromChild.
 	StartChild(events.StepID, *wire.Invoke, Attach)
-	// TellChild gives a nested call a command.
+	// TellChild gives a nested call a command. A cancel may be for one that only an earlier owner started.
 	TellChild(events.StepID, Command)
 	// Session carries out a wire.Session frame, and answers with Machine.Reply.
 	Session(wire.Frame)

@@ -137,9 +137,7 @@ func (m *Machine) finish(finished *events.Finished) {
 	}
 	m.hold()
 	m.publish()
-	if len(m.children) > 0 {
-		m.cancelChildren(&events.Cancelled{By: events.ByAbsence, Reason: "the call that made it has ended"})
-	}
+	m.cancelChildren(orphaned)
 	m.stopHandler()
 	m.then(func() { m.env.Archive(m.journal.log) })
 	m.left = true

@@ -171,3 +171,13 @@ func TestACallThatWasRefusedItsFirstStepMayBeSentAgain(t *testing.T) {
 		}
 	}
 }
+
+func TestACancelReachesANestedCallThatTheLastOwnerStarted(t *testing.T) {
+	r := newRig(t)
+	r.handler(&wire.Invoke{Tool: "child"})
+	r.takeOver()
+	r.attach(calls.Command{Cancel: &events.Cancelled{By: events.ByClient}})
+	if len(r.commands) != 1 || r.commands[0].Cancel == nil {
+		t.Errorf("the nested call was told %+v", r.commands)
+	}
+}

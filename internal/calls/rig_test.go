@@ -31,6 +31,7 @@ type rig struct {
 	frames   []wire.Frame
 	heard    []events.Event
 	refusals []*mcp.Error
+	commands []calls.Command
 }
 
 var clientAddr = calls.Addr{Node: "a", ID: "client"}
@@ -57,7 +58,7 @@ func (r *rig) Unseal(url string) (string, error)    { return url, nil }
 func (r *rig) Describe(string) json.RawMessage                      { return json.RawMessage(`{}`) }
 func (r *rig) CanHandOver(bool) bool                                { return true }
 func (r *rig) Session(wire.Frame)                                   {}
-func (r *rig) TellChild(events.StepID, calls.Command)               {}
+func (r *rig) TellChild(_ events.StepID, c calls.Command)           { r.commands = append(r.commands, c) }
 func (r *rig) StartChild(events.StepID, *wire.Invoke, calls.Attach) {}
 
 func (r *rig) Place(int, time.Duration) string {

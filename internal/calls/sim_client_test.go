@@ -108,6 +108,7 @@ func (s *stream) delivered(from *process, d *calls.Delivery) {
 		s.send()
 		return
 	case d.N == 0:
+		s.closing = s.closing || s.attach.Role == calls.Once
 		if s.first, s.attach.Latest = nil, false; d.Try >= s.commanded {
 			s.answered, s.attach.Command = true, calls.Command{}
 		}

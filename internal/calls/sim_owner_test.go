@@ -244,6 +244,9 @@ func (o *owner) StartChild(id events.StepID, invoke *wire.Invoke, attach calls.A
 func (o *owner) TellChild(id events.StepID, command calls.Command) {
 	if child := o.children[id]; child != nil {
 		child.command(command)
+	} else {
+		once := calls.Attach{Role: calls.Once, Caller: ann, Command: command}
+		o.w.newStream(o.node, o.call+"/"+id.String(), once, nil, func([]events.Event, *mcp.Error) {})
 	}
 }
 
