@@ -62,7 +62,7 @@ func TestTheFenceOnThreeReplicas(t *testing.T) {
 	t.Run("a writer that dies between chunks leaves a call that needs an owner", func(t *testing.T) {
 		call, dying := newCall(t), open(t, urls[0], "dying")
 		head := dying.write(t, call, Head{}, &events.Started{})
-		dying.loseAck.Store(new(func() { _ = dying.Conn.Close() }))
+		dying.loseAck.Store(new(func() { _ = dying.Close() }))
 		large := &events.Finished{Result: bytes.Repeat([]byte("1"), 3<<19)}
 		if _, err := dying.Append(t.Context(), call, head.Seq, record(&events.Started{}, large), Index{Finished: true}, time.Hour); err == nil {
 			t.Fatal("the write succeeded")
