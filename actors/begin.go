@@ -66,9 +66,7 @@ func (s *system) prepare(begin *core.Begin) (*beginning, *mcp.Error) {
 		started.Call = randomID()
 		return b, nil
 	}
-	// The hidden context is part of the id, since one host's credential may act for many users.
-	started.Call = calls.Digest(started.Caller.Tenant, started.Caller.Subject, string(started.Hidden),
-		started.Method, entry.Target.Name, begin.Key)
+	started.Call = keyedID(started, started.Method, entry.Target.Name, begin.Key)
 	started.Fingerprint = calls.Digest(string(rawjson.Canonical(started.Args)))
 	begin.Attach.Fingerprint, begin.Attach.Latest = started.Fingerprint, true
 	// A repeat may carry the answers to the questions that the first request got.
@@ -79,6 +77,12 @@ func (s *system) prepare(begin *core.Begin) (*beginning, *mcp.Error) {
 		begin.Attach.Command.Answers[key] = events.Result{Value: answer}
 	}
 	return b, nil
+}
+
+// keyedID is the id of the call that the caller of by makes with a key. The hidden
+// context is part of it, since one host's credential may act for many users.
+func keyedID(by *events.Started, method, name, key string) string {
+	return calls.Digest(by.Caller.Tenant, by.Caller.Subject, string(by.Hidden), method, name, key)
 }
 
 // checkArguments does for a worker in another language what package call does for one in Go.

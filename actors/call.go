@@ -249,9 +249,10 @@ func (a *callActor) undelivered(message any, sender *actor.PID) {
 func (a *callActor) FromHandler(frame wire.Frame) {
 	switch frame.Body.(type) {
 	case *wire.Progress, *wire.Log:
-		a.yield()
+		a.report(&frame)
+	default:
+		a.tell(&frame)
 	}
-	a.tell(&frame)
 }
 
 // HostDraining implements dispatch.Owner.

@@ -15,7 +15,7 @@ import (
 func (a *callActor) StartChild(step events.StepID, invoke *wire.Invoke, attach calls.Attach) {
 	s, parent := a.sys, a.machine.State().Started
 	begin := &core.Begin{
-		Entry: s.Catalog().Find(parent.Caller, events.Tool, invoke.Tool), Key: a.id + "/" + step.String(), Attach: attach,
+		Entry: s.Catalog().Find(parent.Caller, events.Tool, invoke.Tool), Key: a.childKey(step), Attach: attach,
 		Started: events.Started{
 			Method: "tools/call", Args: invoke.Args, Hidden: parent.Hidden, Request: parent.Request,
 			Parent: a.id, Depth: parent.Depth + 1, Deadline: parent.Deadline, Private: parent.Private,
@@ -54,8 +54,7 @@ func (a *callActor) follow(step events.StepID, child *stream) {
 	for over := false; !over; {
 		<-child.Ready()
 		evs, done, err := child.take()
-		a.yield()
-		a.tell(fromChild{step, slices.Clone(evs), err, done})
+		a.report(fromChild{step, slices.Clone(evs), err, done})
 		over = done
 	}
 }
@@ -63,5 +62,12 @@ func (a *callActor) follow(step events.StepID, child *stream) {
 func (a *callActor) TellChild(step events.StepID, command calls.Command) {
 	if child := a.children[step]; child != nil {
 		child.Send(command)
+		return
 	}
+	// An earlier owner started it, and no replay has come by it yet.
+	parent := a.machine.State().Started
+	ref := calls.Ref{Call: keyedID(parent, "tools/call", step.Name, a.childKey(step))}
+	a.sys.Attach(ref, calls.Attach{Role: calls.Once, Caller: parent.Caller, Command: command}).Close(calls.MayReturn)
 }
+
+func (a *callActor) childKey(step events.StepID) string { return a.id + "/" + step.String() }

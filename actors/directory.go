@@ -47,10 +47,10 @@ func (d *directory) actors() []*callActor {
 	return slices.Collect(maps.Values(d.calls))
 }
 
-func (d *directory) has(call string) (actor, alarm bool) {
+func (d *directory) hasActor(call string) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.calls[call] != nil, d.alarms[call] != nil
+	return d.calls[call] != nil
 }
 
 // toCall gives a message to this node's actor for a call. A message that asks
@@ -148,11 +148,7 @@ func (s *system) setAlarm(call string, index store.Index, pass admit.Pass) {
 	}
 	al := &alarm{pass: pass, session: index.Session}
 	al.timer = time.AfterFunc(index.Due.Sub(events.Now()), func() {
-		d.mu.Lock()
-		if d.alarms[call] == al {
-			d.dropAlarm(call)
-		}
-		d.mu.Unlock()
+		d.dropAlarms(map[string]*alarm{call: al})
 		s.toCall(call, &wake{}, nil)
 	})
 	d.alarms[call] = al
@@ -168,11 +164,20 @@ func (d *directory) dropAlarm(call string) {
 	}
 }
 
-func (d *directory) dropAlarms() {
+func (d *directory) alarmsNow() map[string]*alarm {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for call := range d.alarms {
-		d.dropAlarm(call)
+	return maps.Clone(d.alarms)
+}
+
+// dropAlarms drops the given alarms, unless they have been set anew since.
+func (d *directory) dropAlarms(alarms map[string]*alarm) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for call, al := range alarms {
+		if d.alarms[call] == al {
+			d.dropAlarm(call)
+		}
 	}
 }
 

@@ -25,7 +25,7 @@ func (a *callActor) MayAsk() *mcp.Error   { return a.pass.MayWait() }
 
 func (a *callActor) Append(record calls.Record) {
 	s, after, index := a.sys, a.head.Seq, a.index()
-	s.writers.Go(func() {
+	s.crew.Go(func() {
 		began := time.Now()
 		head, err := s.cfg.Store.Append(s.ctx, a.id, after, record.Events, index, record.Keep)
 		s.cfg.Observer.Appended(time.Since(began))

@@ -75,20 +75,35 @@ func (m *mailbox) tell(message any) { m.Send(m.pid, message, nil) }
 
 // Send implements actor.Processer.
 func (m *mailbox) Send(_ *actor.PID, message any, sender *actor.PID) {
-	envelope := actor.Envelope{Msg: message, Sender: sender}
-	m.mu.Lock()
-	switch {
-	case m.closed:
-		m.mu.Unlock()
-		m.behavior.undelivered(message, sender)
-	case m.running:
-		m.queue = append(m.queue, envelope)
-		m.mu.Unlock()
-	default:
-		m.running = true
-		m.mu.Unlock()
+	if envelope := (actor.Envelope{Msg: message, Sender: sender}); m.enqueue(envelope) {
 		m.Invoke([]actor.Envelope{envelope})
 	}
+}
+
+// report is tell for a message of which many may follow. It leaves the actor to
+// another goroutine, so that they are handled together, and waits while that is far behind.
+// Only a goroutine that is not running an actor may call it.
+func (m *mailbox) report(message any) {
+	m.yield()
+	if envelope := (actor.Envelope{Msg: message}); m.enqueue(envelope) {
+		m.sys.crew.Go(func() { m.Invoke([]actor.Envelope{envelope}) })
+	}
+}
+
+// enqueue reports whether the actor was idle, in which case the caller must run it with the message.
+func (m *mailbox) enqueue(envelope actor.Envelope) (idle bool) {
+	m.mu.Lock()
+	closed, idle := m.closed, !m.closed && !m.running
+	if idle {
+		m.running = true
+	} else if !closed {
+		m.queue = append(m.queue, envelope)
+	}
+	m.mu.Unlock()
+	if closed {
+		m.behavior.undelivered(envelope.Msg, envelope.Sender)
+	}
+	return idle
 }
 
 func (m *mailbox) gone() bool {
@@ -97,7 +112,6 @@ func (m *mailbox) gone() bool {
 	return m.closed
 }
 
-// yield waits until the actor has caught up. Only a goroutine that is not running an actor may call it.
 func (m *mailbox) yield() {
 	m.mu.Lock()
 	if len(m.queue) < crowded {
@@ -134,7 +148,7 @@ func (m *mailbox) Invoke(batch []actor.Envelope) {
 		case len(next) == 0:
 			return
 		case run == borrowedRuns:
-			go m.Invoke(next)
+			m.sys.crew.Go(func() { m.Invoke(next) })
 			return
 		}
 		batch = next

@@ -2,6 +2,7 @@ package actors
 
 import (
 	"context"
+	"maps"
 	"time"
 
 	"github.com/callstead/callstead/events"
@@ -61,16 +62,20 @@ func (s *system) sweep(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, sweepTimeout)
 	defer cancel()
+	alarms := s.directory.alarmsNow()
 	heads, err := s.cfg.Store.Scan(ctx, func(index store.Index) bool { return !index.Finished || index.Due != 0 })
 	if err != nil {
 		return err
 	}
+	// An alarm can outlive its call, if that was resumed on a node that did not know of the alarm.
+	maps.DeleteFunc(alarms, func(call string, _ *alarm) bool { _, open := heads[call]; return open })
+	s.directory.dropAlarms(alarms)
+
 	nodes, now := append(s.cfg.Members.Nodes(false), s.Node()), events.Now()
 	for call, head := range heads {
-		switch hasActor, hasAlarm := s.directory.has(call); {
-		case hasAlarm:
+		switch {
 		case head.Node != s.Node() && (s.cfg.Members.Alive(head.Node) || members.Pick(nodes, call) != s.Node()):
-		case head.Due > now && !hasActor:
+		case head.Due > now && !s.directory.hasActor(call):
 			s.setAlarm(call, head.Index, admit.Pass{})
 		default:
 			s.toCall(call, &wake{}, nil)

@@ -58,9 +58,9 @@ type system struct {
 	remoter remoter
 
 	// ctx ends when the system closes, and with it the I/O that goroutines do for actors.
-	ctx     context.Context
-	close   context.CancelFunc
-	writers crew.Crew
+	ctx   context.Context
+	close context.CancelFunc
+	crew  crew.Crew
 
 	alive    atomic.Int64
 	streams  atomic.Uint64
@@ -141,8 +141,8 @@ func (s *system) Close(ctx context.Context) {
 		a.(*sessionActor).Shutdown()
 		return true
 	})
-	s.directory.dropAlarms()
-	s.writers.Dismiss()
+	s.directory.dropAlarms(s.directory.alarmsNow())
+	s.crew.Dismiss()
 	s.remoter.Stop()
 }
 

@@ -24,8 +24,8 @@ func (s *sink) Flush()                           {}
 func (s *sink) SetReadDeadline(time.Time) error  { return nil }
 func (s *sink) SetWriteDeadline(time.Time) error { return nil }
 
-// benchmarkCall fails if a response is shorter than size.
-func benchmarkCall(b *testing.B, version string, params obj, size int) {
+// repeatable returns a function that makes a call, and fails if its response is shorter than size.
+func repeatable(b testing.TB, version string, params obj, size int) func() {
 	f := newFleet(b, 1, transport.Options{})
 	c, handler := f.dial(b, "http", version, ""), f.nodes[0].Transports().Handler()
 	text := c.text(1, "tools/call", params)
@@ -39,13 +39,20 @@ func benchmarkCall(b *testing.B, version string, params obj, size int) {
 		}
 	}
 	w := &sink{header: http.Header{}}
-	b.ReportAllocs()
-	for b.Loop() {
+	return func() {
 		body.Reset(text)
 		w.bytes = 0
 		if handler.ServeHTTP(w, req); w.status != http.StatusOK || w.bytes < size {
 			b.Fatalf("got status %d and %d bytes", w.status, w.bytes)
 		}
+	}
+}
+
+func benchmarkCall(b *testing.B, version string, params obj, size int) {
+	call := repeatable(b, version, params, size)
+	b.ReportAllocs()
+	for b.Loop() {
+		call()
 	}
 }
 

@@ -143,5 +143,5 @@ func skipBody(r *http.Request, limit int64) {
 }
 
 func (s *Server) tooLarge() *mcp.Error {
-	return mcp.Errorf(mcp.CodeLimit, "the message is larger than the limit of %d bytes: send less, or raise the server's limit on message size", s.opts.MaxMessageBytes)
+	return mcp.Errorf(mcp.CodeLimit, "the message is larger than the limit of %d bytes (--max-message-size): send less, or raise it", s.opts.MaxMessageBytes)
 }

@@ -96,6 +96,8 @@ func (v *vigil) wait(busy bool) bool {
 	case <-v.draining:
 		if v.draining = nil; v.drain.handOver && v.alone {
 			v.overdue = time.After(handOverAfter)
+		} else if v.alone { // so that the client can come back after a restart, should the grace time not suffice
+			v.stream.Send(calls.Command{Expose: true})
 		}
 	case <-v.overdue:
 		v.leaving = true

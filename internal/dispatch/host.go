@@ -163,7 +163,7 @@ func (h *Host) takeBack(frame wire.Frame, link runner.Link) *runner.Run {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	r := h.runs[frame.Call]
-	if r == nil || r.run.Attempt != frame.Attempt {
+	if r == nil || r.run.Attempt != frame.Attempt || r.epoch > frame.Body.(*wire.Attach).Epoch {
 		return nil
 	}
 	delete(h.runs, frame.Call)

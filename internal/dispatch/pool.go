@@ -16,6 +16,7 @@ import (
 	"github.com/callstead/callstead/internal/members"
 	"github.com/callstead/callstead/internal/pipe"
 	"github.com/callstead/callstead/internal/wire"
+	"github.com/callstead/callstead/mcp"
 )
 
 const (
@@ -110,6 +111,10 @@ func (p *Pool) Receive(from string, message []byte) {
 }
 
 func (p *Pool) fromHandler(from string, frame wire.Frame) {
+	if err := checkPayloads(frame.Body); err != nil {
+		p.log.Error("a worker sent a malformed frame, which ends its call", "worker", from, "call", frame.Call, "cause", err)
+		frame.Body = &wire.Return{Error: mcp.Errorf(mcp.CodeInternalError, "%s sent a malformed frame: %v", from, err)}
+	}
 	p.mu.Lock()
 	t := p.tickets[frame.Call]
 	if t == nil || t.host != from || t.attempt != frame.Attempt {

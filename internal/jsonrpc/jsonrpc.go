@@ -44,7 +44,7 @@ func Trim(data []byte) []byte {
 func Parse(data []byte, maxDepth int) (one Message, batch []Message) {
 	data = Trim(data)
 	if rawjson.Deeper(data, maxDepth) {
-		return Refuse(data, mcp.Errorf(mcp.CodeLimit, "the message nests deeper than the limit of %d levels", maxDepth)), nil
+		return Refuse(data, mcp.Errorf(mcp.CodeLimit, "the message nests deeper than the limit of %d levels (--max-json-depth)", maxDepth)), nil
 	}
 	if err := rawjson.Check(data); err != nil {
 		return Message{Invalid: mcp.Errorf(mcp.CodeParseError, "the message is not JSON: %v", err)}, nil
