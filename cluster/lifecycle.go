@@ -104,7 +104,15 @@ func (n *Node) keepStore() {
 		}
 	}
 	p.loops.Go(func() { n.system.Run(p.ctx) })
-	n.store.Run(p.ctx, n.system.Sweep)
+	n.store.Run(p.ctx, n.storeIsBack)
+}
+
+// storeIsBack allows for a store that has come back empty or from a backup, and so with other keys.
+func (n *Node) storeIsBack() {
+	ctx, cancel := context.WithTimeout(n.process.ctx, openTimeout)
+	defer cancel()
+	_ = n.sealer.Load(ctx) // the keys are read again every few minutes
+	n.system.Sweep()
 }
 
 // Ready returns nil if the node can serve every kind of request, and else the reason why not.

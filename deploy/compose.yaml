@@ -21,14 +21,17 @@ x-node: &node
 services:
   node1:
     <<: *node
+    hostname: node1
     ports: ["127.0.0.1:8080:8080", "127.0.0.1:8081:8081"]
     volumes: ["node1:/data"]
   node2:
     <<: *node
+    hostname: node2
     ports: ["127.0.0.1:8090:8080", "127.0.0.1:8091:8081"]
     volumes: ["node2:/data"]
   node3:
     <<: *node
+    hostname: node3
     ports: ["127.0.0.1:8100:8080", "127.0.0.1:8101:8081"]
     volumes: ["node3:/data"]
   worker:

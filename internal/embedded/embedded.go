@@ -8,12 +8,15 @@ import (
 	"math"
 	"net"
 	"net/url"
+	"os"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/callstead/callstead/events"
 )
 
 // startTimeout covers the recovery of a large store.
@@ -51,7 +54,8 @@ func Start(cfg Config) (_ *Server, err error) {
 	if err != nil {
 		return nil, err
 	}
-	folder, err := openFolder(cfg.DataDir, cfg.EncryptionKey)
+	hostname, _ := os.Hostname() // without one, the name may be random
+	folder, err := openFolder(cfg.DataDir, cfg.EncryptionKey, label{Format: events.Format, Server: cfg.serverName(hostname), Clustered: cfg.ClusterListen != ""})
 	if err != nil {
 		return nil, err
 	}
@@ -135,7 +139,7 @@ func (cfg *Config) join(opts *server.Options, tls *server.TLSConfigOpts) (err er
 	}
 	// JetStream takes the number of routes for the size of the cluster, so this server's own is one of them.
 	for _, peer := range append(cfg.Peers[:len(cfg.Peers):len(cfg.Peers)], cfg.ClusterListen)[:cfg.Size()] {
-		peer = strings.TrimPrefix(strings.TrimSpace(peer), "nats://")
+		peer = bareAddress(peer)
 		if _, _, err := net.SplitHostPort(peer); err != nil {
 			return fmt.Errorf("--peers: %q is not a host and a port", peer)
 		}

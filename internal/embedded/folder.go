@@ -3,7 +3,6 @@ package embedded
 import (
 	"bytes"
 	"crypto/pbkdf2"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -34,12 +33,15 @@ type label struct {
 	Format int `json:"format"`
 	// Server is the server's name, by which its peers know its replicas.
 	Server string `json:"server"`
+	// Clustered cannot change: a cluster deletes the streams that it did not make.
+	Clustered bool `json:"clustered"`
 	// KeyCheck tells the right encryption key from a wrong one.
 	KeyCheck []byte `json:"keyCheck,omitempty"`
 }
 
-func openFolder(path, key string) (*folder, error) {
-	f := &folder{path: path, label: label{Format: events.Format, Server: "callstead-" + rand.Text()[:10]}}
+// openFolder labels a new folder as wanted. One that has a label keeps it.
+func openFolder(path, key string, wanted label) (*folder, error) {
+	f := &folder{path: path, label: wanted}
 	var err error
 	if path == "" {
 		f.path, err = os.MkdirTemp("", "callstead-")
@@ -58,7 +60,7 @@ func openFolder(path, key string) (*folder, error) {
 	case !locked:
 		return nil, fmt.Errorf("the data folder %s is locked by another process: give this node its own --data, or join that one with --nats", path)
 	}
-	if err := f.relabel(key); err != nil {
+	if err := f.relabel(key, wanted.Clustered); err != nil {
 		f.close()
 		return nil, err
 	}
@@ -83,7 +85,7 @@ func (f *folder) read() (exists bool, err error) {
 	return true, nil
 }
 
-func (f *folder) relabel(key string) error {
+func (f *folder) relabel(key string, clustered bool) error {
 	exists, err := f.read()
 	var check []byte
 	if err == nil && key != "" {
@@ -92,6 +94,10 @@ func (f *folder) relabel(key string) error {
 	switch {
 	case err != nil:
 		return err
+	case f.Clustered && !clustered:
+		return fmt.Errorf("the data folder %s belongs to a cluster: give the node its --cluster-listen and --peers", f.path)
+	case !f.Clustered && clustered:
+		return fmt.Errorf("the data folder %s is a single node's, and a cluster would discard its store: give the node an empty --data, and restore a backup of the streams", f.path)
 	case f.KeyCheck != nil && !bytes.Equal(check, f.KeyCheck):
 		return fmt.Errorf("the data folder %s is encrypted, and --encryption-key is missing or not its key", f.path)
 	case exists && bytes.Equal(check, f.KeyCheck):
