@@ -67,15 +67,21 @@ func (b *Bed) Node(program string, args ...string) *Node {
 	return b.Nodes(Spec{Program: program, Args: args})[0]
 }
 
+// Launch starts a node on a free address, and does not wait for it.
+func (b *Bed) Launch(spec Spec) *Node {
+	b.tb.Helper()
+	n, err := StartNode(b.withLedger(spec))
+	b.Must(err)
+	b.own(n.Process)
+	return n
+}
+
 // Nodes starts several nodes, and only then waits until all are ready.
 func (b *Bed) Nodes(specs ...Spec) []*Node {
 	b.tb.Helper()
 	nodes := make([]*Node, len(specs))
 	for i, spec := range specs {
-		var err error
-		nodes[i], err = StartNode(b.withLedger(spec))
-		b.Must(err)
-		b.own(nodes[i].Process)
+		nodes[i] = b.Launch(spec)
 	}
 	for _, n := range nodes {
 		b.Must(n.WaitReady(b.tb.Context()))
@@ -146,6 +152,9 @@ func (b *Bed) own(p *Process) {
 	b.tb.Cleanup(func() {
 		if err := p.Kill(); err != nil {
 			b.tb.Error(err)
+		}
+		if strings.Contains(p.Logs(), "WARNING: DATA RACE") {
+			b.tb.Errorf("%s has a data race", p)
 		}
 		if b.tb.Failed() {
 			b.tb.Logf("logs of %s:\n%s", p, p.Logs())

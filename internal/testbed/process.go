@@ -15,6 +15,9 @@ import (
 	"time"
 )
 
+// Again is the line that parts one run of a process from the next in its logs.
+const Again = "--- started again ---"
+
 // A Spec says how to start a process.
 type Spec struct {
 	Name     string // for messages; by default the program's file name
@@ -59,7 +62,7 @@ func (p *Process) Relaunch() error {
 		if err := p.current.kill(); err != nil {
 			return err
 		}
-		fmt.Fprintln(&p.logs, "--- started again ---")
+		fmt.Fprintln(&p.logs, Again)
 	}
 	cmd := exec.Command(p.spec.Program, p.spec.Args...)
 	cmd.Env = append(os.Environ(), p.spec.Env...)
