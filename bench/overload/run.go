@@ -42,9 +42,17 @@ func (s scenario) run(ctx context.Context, d time.Duration, unlimited bool) (o o
 		go func() { tenants.Wait(); flooded() }()
 		o.PeakRSS, o.CPU, err = watch(flooding, node.PID())
 		tenants.Wait()
-		return err
+		return errors.Join(err, s.awaitRecovery(ctx, node))
 	})
 	return o, err
+}
+
+// awaitRecovery waits until the flooding tenant has its share back.
+func (s scenario) awaitRecovery(ctx context.Context, node *testbed.Node) error {
+	return testbed.Eventually(ctx, func() error {
+		after := s.tenant(node, "flood").saturate(ctx, s.places, s.work)
+		return require(after.Served.Calls > 0 && after.Refused.Calls+after.Failed == 0, "the node does not recover from the flood: %+v", after)
+	})
 }
 
 func (s scenario) onNode(ctx context.Context, use func(*testbed.Node) error) (err error) {
