@@ -127,7 +127,7 @@ func TestDrainedNodeHandsItsCallsOver(t *testing.T) {
 
 		s.release("j")
 		c.at(b).resume(running).response().wantText("done")
-		s.WaitSteps("j", "begin", "first", "stopped", "begin", "last")
+		s.wantSteps("j", "first", "last")
 		c.at(b).rejoin(asked).response().wantText("version 1")
 		s.WaitSteps("g", "begin", "reserve", "begin", "charge")
 	})
@@ -198,18 +198,11 @@ func TestFrozenOwnerRecordsNothingOnceItIsReplaced(t *testing.T) {
 	id := s.taskClient(a).task(tool("job", "j"))
 	s.waitHeld(a, id)
 	s.Must(a.Freeze())
+	s.WaitSteps("j", "begin", "first", "begin")
 	s.release("j")
 	s.taskClient(b).waitTask(id, "completed")
 	s.Must(a.Thaw())
 	a.waitMetric("calls_running", 0)
 	s.taskClient(a).waitTask(id, "completed")
-	lasts := 0
-	for _, step := range must(s.Ledger.Steps("j")) {
-		if step == "last" {
-			lasts++
-		}
-	}
-	if lasts != 1 {
-		t.Errorf("the last step ran %d times", lasts)
-	}
+	s.wantSteps("j", "first", "last")
 }

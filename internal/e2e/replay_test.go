@@ -8,17 +8,6 @@ import (
 	"github.com/callstead/callstead/mcp"
 )
 
-func (s *site) waitLines(id string, count int) (lines []string) {
-	s.t.Helper()
-	s.Eventually(func() (err error) {
-		if lines, err = s.Ledger.Steps(id); err == nil && len(lines) != count {
-			err = fmt.Errorf("the ledger has %q for %s, want %d lines", lines, id, count)
-		}
-		return err
-	})
-	return lines
-}
-
 func TestWhatRanAtAWorkersDeathRunsAgainOnlyIfItMay(t *testing.T) {
 	s := newNATSSite(t)
 	nodes := s.nodes(1, bare)
@@ -53,7 +42,6 @@ func TestDeadlinesFireAfterEverythingWasDown(t *testing.T) {
 	c := s.taskClient(n)
 	const ms = 3000
 	question, sleep, deadline := c.task(toolN("guard", "q", ms)), c.task(toolN("nap", "n", ms)), c.task(tool("timed", "t"))
-	s.WaitSteps("n", "begin")
 	n.waitMetric("actors", 0)
 	s.Must(n.Kill())
 	<-time.After(ms * time.Millisecond) // the condition is the time itself

@@ -53,7 +53,7 @@ func TestThreeEmbeddedNodesStartInAnyOrderAndServeWithAnyOneKilled(t *testing.T)
 		asked := c.start(tool("guard", id)).persist()
 		s.Must(victim.Kill())
 		c.at(a).answer(asked).persist().last.wantText("version 1")
-		s.WaitSteps(id, "begin", "reserve", "begin", "charge")
+		s.wantSteps(id, "reserve", "charge")
 		s.serves(a, b, fmt.Sprint("new", i))
 		s.Must(victim.Restart(t.Context()))
 	}

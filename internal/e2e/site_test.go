@@ -4,10 +4,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"io"
 	"net"
-	"net/http"
-	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -247,45 +244,4 @@ func (s *site) refuses(cause string, args ...string) {
 	if text := strings.TrimSpace(string(out)); err == nil || !strings.Contains(text, cause) || strings.Contains(text, "\n") {
 		s.t.Errorf("serve %q ended with %v and said %q, want one line with %q", args, err, text, cause)
 	}
-}
-
-func get(url string) (status int, body string, err error) {
-	resp, err := web.Get(url)
-	if err != nil {
-		return 0, "", err
-	}
-	defer resp.Body.Close()
-	data, err := io.ReadAll(resp.Body)
-	return resp.StatusCode, string(data), err
-}
-
-// waitGet waits until a URL answers with a status and a text.
-func (s *site) waitGet(url string, wantStatus int, text string) {
-	s.t.Helper()
-	s.Eventually(func() error {
-		status, body, err := get(url)
-		if err == nil && (status != wantStatus || !strings.Contains(body, text)) {
-			err = fmt.Errorf("%s answers %d %.200q, want %d with %q", url, status, body, wantStatus, text)
-		}
-		return err
-	})
-}
-
-func (n *node) waitMetric(name string, value int) {
-	n.site.t.Helper()
-	n.site.waitGet(n.admin.URL+"/metrics", http.StatusOK, fmt.Sprintf("\ncallstead_%s %d\n", name, value))
-}
-
-// waitCall waits until the node lists a call of a tool in a state, and returns the latest.
-func (n *node) waitCall(tool, state string) (found admin.Call) {
-	n.site.t.Helper()
-	n.site.Eventually(func() error {
-		list, err := n.admin.Calls(n.site.t.Context(), url.Values{"tool": {tool}, "state": {state}})
-		if err != nil || len(list.Calls) == 0 {
-			return fmt.Errorf("no call of %s is %s (%w)", tool, state, err)
-		}
-		found = list.Calls[0]
-		return nil
-	})
-	return found
 }

@@ -83,6 +83,13 @@ func TestSamplingAnswerAndCancelAtAnotherNodeReachTheTool(t *testing.T) {
 	})
 }
 
+func TestNodeProgramServesTheDemoAndSaysWhatToTry(t *testing.T) {
+	s := newSite(t)
+	n := s.Node(s.Build(testbed.NodePackage), "--demo", "--data", t.TempDir())
+	s.waitLog(n.Process, "call --url "+n.URL+"/mcp order")
+	s.order(s.sdk(modern, streamable(n.URL)), "lamp")
+}
+
 func TestSeveralStdioServersRunAtOnceAndLeaveNothing(t *testing.T) {
 	s := newSite(t)
 	dir := t.TempDir()

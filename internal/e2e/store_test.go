@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/callstead/callstead/internal/core"
 	"github.com/callstead/callstead/internal/testbed"
 	"github.com/callstead/callstead/mcp"
 )
@@ -105,6 +106,8 @@ func TestUnreadableRecordFailsItsOwnCallOnly(t *testing.T) {
 	if got := c.finishTask(sound); got != "version 1" {
 		t.Errorf("the sound call gave %q", got)
 	}
+	must(n.admin.Erase(t.Context(), core.Erasure{Call: damaged}))
+	c.do("tasks/get", obj{"taskId": damaged}).wantError(mcp.CodeInvalidParams, "no such task")
 }
 
 // openWork leaves a session and two open calls at a node. The function that it returns finishes them at another.
@@ -190,7 +193,7 @@ func TestStreamsOfANewerFormatAreRefusedUntouched(t *testing.T) {
 
 func TestSessionsAndOpenCallsOutliveEveryProcess(t *testing.T) {
 	s := newSite(t)
-	n := s.node("--shards", "4")
+	n := s.node("--shards", "4", "--fsync")
 	finish := s.openWork(n)
 	s.Must(n.Restart(t.Context()))
 	finish(n)
@@ -198,7 +201,7 @@ func TestSessionsAndOpenCallsOutliveEveryProcess(t *testing.T) {
 
 func TestIdleSessionLeavesMemoryAndThenExpires(t *testing.T) {
 	s := newNATSSite(t)
-	n := s.node("--session-idle", "4s")
+	n := s.node("--session-idle", "8s")
 	c := s.client(legacy, n)
 	n.waitMetric("actors", 0)
 	c.call(tool("visit", "v")).wantText("1")

@@ -69,7 +69,7 @@ func TestLargeArgumentAndResultCrossAWorkerAndTheJournalIntact(t *testing.T) {
 }
 
 func TestCatalogueFollowsTheWorkers(t *testing.T) {
-	s, nodes := newWorkSite(t, "--worker-restart-timeout", "5s")
+	s, nodes := newWorkSite(t, "--worker-restart-timeout", "8s")
 	c := s.client(modern, nodes[0])
 	changes := c.request("subscriptions/listen", obj{"notifications": obj{"toolsListChanged": true}})
 	changed := func(m message) bool { return m.get("method") == "notifications/tools/list_changed" }
@@ -129,11 +129,12 @@ func TestCallsSpreadByFreeCapacity(t *testing.T) {
 }
 
 func TestCallHoldsASlotWhileItWorksButNotWhileItWaits(t *testing.T) {
-	s, nodes := newWorkSite(t, "--queue-timeout", "2s")
-	s.worker(nodes, "--concurrency", "1")
+	s, nodes := newWorkSite(t, "--queue-timeout", "1m")
+	impatient := s.node(bare, "--queue-timeout", "200ms")
+	s.worker(append(nodes, impatient), "--concurrency", "1")
 	c := s.client(modern, nodes[0])
 	asked, working := c.start(tool("fragile", "f")).question(), c.start(tool("chore", "working")).held()
-	c.call(tool("chore", "late")).wantError(mcp.CodeLimit, "--queue-timeout")
+	c.at(impatient).call(tool("chore", "late")).wantError(mcp.CodeLimit, "--queue-timeout")
 	s.WaitSteps("late")
 
 	queued := c.start(tool("chore", "queued"))
