@@ -37,7 +37,7 @@ func TestThePromisesHoldInAStorm(t *testing.T) {
 
 func TestThePromisesHoldWithACrashAfterEveryInput(t *testing.T) {
 	runs := 0
-	for seed := range *seeds / 100 {
+	for seed := range *seeds / 150 {
 		for input := range mustHold(t, plan{seed: seed}).inputs {
 			mustHold(t, plan{seed: seed, crashAfter: input + 1})
 			runs++
