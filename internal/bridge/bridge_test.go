@@ -4,8 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -175,4 +178,26 @@ func TestRootsCanBeWithheld(t *testing.T) {
 	cfg := atURL(t, newServer(), "/mcp", dial.Legacy)
 	cfg.NoRoots = true
 	wantIn(t, start(t, cfg).client(dial.Legacy, "ann").text(tool("roots", ""), answering(`{"roots":[{"uri":"file:///"}]}`)), `"roots":[]`)
+}
+
+func TestAServerThatRestartsLosesNoCallAndOneThatIsDownSaysToRetry(t *testing.T) {
+	for _, behind := range eras {
+		var current atomic.Value
+		restart := func() { current.Store(newServer().Handler()) } // which knows no session
+		restart()
+		server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			current.Load().(http.Handler).ServeHTTP(w, r)
+		}))
+		server.Config.SetKeepAlivesEnabled(false) // so that closing the listener turns every request away
+		server.Start()
+		t.Cleanup(server.Close)
+		c := start(t, bridge.Config{Dial: dial.Options{URL: server.URL + "/mcp", Version: behind}}).client(dial.Modern, "ann")
+		for range 2 {
+			wantIn(t, c.text(tool("count", 1), dial.Handlers{}), "counted 1")
+			restart()
+		}
+		must(t, server.Listener.Close())
+		_, err := c.CallTool(t.Context(), tool("count", 1), dial.Handlers{})
+		wantCode(t, err, dial.CodeUnavailable)
+	}
 }

@@ -31,10 +31,10 @@ type relay struct {
 func (b *Bridge) handler(name string, replayable bool) runner.Handler {
 	return func(run *runner.Run) *wire.Return {
 		r := relay{b, run, name}
-		result, err := r.try()
+		result, err := r.deliver()
 		for tries := 1; replayable && tries < maxTries && errors.Is(err, dial.ErrLost); tries++ {
 			r.logFailure(err)
-			result, err = r.try()
+			result, err = r.deliver()
 		}
 		if err != nil {
 			return &wire.Return{Error: r.explain(err)}
@@ -46,6 +46,19 @@ func (b *Bridge) handler(name string, replayable bool) runner.Handler {
 	}
 }
 
+// deliver passes over connections that died while idle, as all do when a server restarts.
+func (r relay) deliver() (json.RawMessage, error) {
+	for stale := 0; ; stale++ {
+		result, err := r.try()
+		switch {
+		case !dial.Unsent(err):
+			return result, err
+		case stale == r.cfg.Pool || r.run.Context().Err() != nil:
+			return nil, r.unreachable(err)
+		}
+	}
+}
+
 func (r relay) try() (json.RawMessage, error) {
 	ctx, start := r.run.Context(), r.run.Start
 	who := owner{true, start.Caller.Tenant, start.Caller.Subject, string(rawjson.Canonical(start.Hidden))}
@@ -54,8 +67,7 @@ func (r relay) try() (json.RawMessage, error) {
 	case errors.Is(err, errBusy):
 		return nil, mcp.Errorf(mcp.CodeUnavailable, "all %d connections to the bridged server stayed busy for %v (--pool): try again", r.cfg.Pool, r.cfg.PoolTimeout)
 	case err != nil:
-		r.logFailure(err)
-		return nil, mcp.Errorf(mcp.CodeUnavailable, "the bridged server cannot be reached: try again; the log has the cause under call %s", r.run.Call)
+		return nil, r.unreachable(err)
 	}
 	// Closing a connection waits for its calls, so a bridge that closes ends them.
 	ctx, cancel := context.WithCancel(ctx)
@@ -65,7 +77,7 @@ func (r relay) try() (json.RawMessage, error) {
 	result, err := r.send(ctx, l)
 	_, answered := errors.AsType[*dial.ServerError](err)
 	_, leftAtAQuestion := errors.AsType[dial.Refusal](err)
-	r.pool.give(l, err == nil || answered || leftAtAQuestion)
+	r.pool.give(l, err == nil || (answered && !dial.Unsent(err)) || leftAtAQuestion)
 	return result, err
 }
 
@@ -192,35 +204,5 @@ func (r relay) ask(ctx context.Context, method string, params json.RawMessage) (
 		return nil, dial.Refuse(needs.Missing())
 	default:
 		return nil, dial.Refuse(failure)
-	}
-}
-
-// explain returns the error that the client sees. What went wrong on the way to
-// the server is only logged: it may name addresses and paths.
-func (r relay) explain(err error) *mcp.Error {
-	if own, ok := errors.AsType[*mcp.Error](err); ok {
-		return own
-	}
-	if e, ok := errors.AsType[*dial.ServerError](err); ok && e.Code != mcp.CodeHeaderMismatch && e.Code != mcp.CodeUnsupportedVersion {
-		return &mcp.Error{Code: int(e.Code), Message: e.Message, Data: e.Data}
-	}
-	failure, unanswered := errors.AsType[*events.Failure](err)
-	switch {
-	case r.run.Context().Err() != nil:
-		return mcp.Errorf(mcp.CodeCancelled, "%v", context.Cause(r.run.Context()))
-	case unanswered:
-		return mcp.Errorf(mcp.CodeInternalError, "the bridged server's question got no answer: %v", failure)
-	}
-	r.logFailure(err)
-	if status, refused := errors.AsType[*dial.StatusError](err); refused && !errors.Is(err, dial.ErrLost) {
-		return mcp.Errorf(mcp.CodeInternalError, "the bridged server answered with HTTP status %d; the log has more under call %s", status.Status, r.run.Call)
-	}
-	return mcp.Errorf(mcp.CodeOutcomeUnknown, "the outcome of %q is unknown: the bridged server gave no result; the log has the cause under call %s",
-		r.run.Start.Target.Name, r.run.Call)
-}
-
-func (r relay) logFailure(err error) {
-	if r.run.Context().Err() == nil {
-		r.cfg.Log.Warn("a bridged call failed", "call", r.run.Call, "name", r.name, "cause", err)
 	}
 }

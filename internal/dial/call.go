@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -87,6 +88,9 @@ type call struct {
 	cancel context.CancelCauseFunc
 	done   chan struct{} // closed once the server has been told all it will be
 
+	// sent counts the requests that may have reached the server.
+	sent atomic.Int64
+
 	notifying sync.Mutex
 	asking    sync.Mutex
 }
@@ -128,7 +132,9 @@ func (c *Conn) drive(ctx context.Context, meta mcp.Meta, h Handlers, send func(c
 
 	for idle := 0; ; {
 		raw, err := c.request(cl, repeatable, func(ctx context.Context) error { return send(ctx, next) })
-		if err != nil {
+		if err != nil && cl.sent.Load() == 0 {
+			return nil, unsent{err}
+		} else if err != nil {
 			return nil, err
 		}
 		var reply struct {

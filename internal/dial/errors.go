@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"strings"
 )
@@ -19,6 +20,24 @@ const (
 // ErrLost means that a request got no reply, and so may or may not have had
 // its effect.
 var ErrLost = errors.New("no reply from the server")
+
+// unsent is the error of a call of which no request can have been acted on.
+type unsent struct{ error }
+
+func (e unsent) Unwrap() error { return e.error }
+
+// Unsent reports whether a call failed before the server could begin it, so
+// that another connection may carry it.
+func Unsent(err error) bool { return errors.As(err, new(unsent)) }
+
+// turnedAway reports whether a POST found no server, or no session.
+func turnedAway(req *http.Request, resp *http.Response, err error) bool {
+	if err != nil {
+		op, ok := errors.AsType[*net.OpError](err)
+		return ok && op.Op == "dial"
+	}
+	return resp.StatusCode == http.StatusNotFound && req.Header.Get("Mcp-Session-Id") != ""
+}
 
 // A ServerError is a JSON-RPC error that the server sent. (The SDK's type does
 // not tell those from its own transport's.)

@@ -36,11 +36,16 @@ func (rt *roundTripper) RoundTrip(req *http.Request) (*http.Response, error) {
 	if ex == nil || req.Method == http.MethodDelete {
 		return http.DefaultTransport.RoundTrip(req)
 	}
-	if req.Method == http.MethodPost && rt.tap != nil {
+	posting := req.Method == http.MethodPost && rt.tap != nil
+	if posting {
 		ex.record(nil, nil)
+		ex.countSent(1)
 		defer ex.wrote(ctx)
 	}
 	resp, err := http.DefaultTransport.RoundTrip(req)
+	if posting && turnedAway(req, resp, err) {
+		ex.countSent(-1)
+	}
 	switch {
 	case err != nil:
 		return nil, err

@@ -53,6 +53,12 @@ func (ex *exchange) reply() (json.RawMessage, error) {
 	return ex.result, ex.err
 }
 
+func (ex *exchange) countSent(n int64) {
+	if ex.call != nil {
+		ex.call.sent.Add(n)
+	}
+}
+
 // wrote notes a finished write. The only one that the SDK makes for a request
 // whose context has ended, under a context that has not, is its cancellation.
 func (ex *exchange) wrote(ctx context.Context) {
@@ -238,6 +244,7 @@ func (s *tappedStream) Write(ctx context.Context, msg jsonrpc.Message) error {
 		defer ex.wrote(ctx)
 		if req, ok := msg.(*jsonrpc.Request); ok && req.IsCall() {
 			ex.record(nil, nil)
+			ex.countSent(1)
 			s.tap.mu.Lock()
 			s.tap.waiting[req.ID] = ex
 			s.tap.mu.Unlock()
