@@ -21,6 +21,8 @@ linters:
     paths:
       - node_modules
   settings:
+    misspell:
+      ignore-rules: [processer] # hollywood's name
     revive:
       rules:
         - name: exported

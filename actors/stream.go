@@ -71,7 +71,7 @@ func (s *system) Attach(ref calls.Ref, a calls.Attach) core.Stream { return s.op
 
 func (s *system) open(ref calls.Ref, a *calls.Attach, b *beginning) *stream {
 	st := &stream{call: ref.Call, owner: ref.Node, attach: *a, beginning: b}
-	st.inbox.init(ref)
+	st.init(ref)
 	st.spawn(s, streamKind+"/"+strconv.FormatUint(s.streams.Add(1), 36), st)
 	st.tell(a)
 	return st
