@@ -83,7 +83,7 @@ func TestFinishedCallsLeaveTheStore(t *testing.T) {
 	s := newNATSSite(t)
 	n := s.node("--demo", "--retention", "1s", "--history-age", "2s")
 	c := s.client(modern, n)
-	c.call(keyed(echo(strings.Repeat("large ", 200_000)), "key")).has(text, "large")
+	c.start(keyed(echo(strings.Repeat("large ", 100_000)), "key")).persist().last.has(text, "large") // a record of two messages
 	asked := c.start(tool("guard", "g")).question()
 	c.answer(asked).response().wantText("version 1")
 	s.waitEmpty("CALLS_0")

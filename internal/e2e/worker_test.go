@@ -64,8 +64,8 @@ func TestLargeArgumentAndResultCrossAWorkerAndTheJournalIntact(t *testing.T) {
 		fmt.Fprint(&large, i, "é")
 	}
 	c, params := s.client(modern, nodes[0]), keyed(echo(large.String()), "key")
-	c.call(params).wantText(large.String())
-	c.call(params).wantText(large.String()) // from the store
+	c.start(params).persist().last.wantText(large.String())
+	c.start(params).persist().last.wantText(large.String()) // from the store
 }
 
 func TestCatalogueFollowsTheWorkers(t *testing.T) {
