@@ -32,7 +32,8 @@ type scenario struct {
 
 // Calls this long are journaled, which is part of their cost.
 var scenarios = []scenario{
-	{name: "small", limit: "max-calls", value: "256", places: 192, size: 100, work: time.Second, capMiB: 192},
+	{name: "small", limit: "max-calls", value: "64", places: 48, size: 100, work: time.Second, capMiB: 192},
+	{name: "many", limit: "max-calls", value: "256", places: 192, size: 100, work: time.Second, capMiB: 192},
 	{name: "large", limit: "max-tenant-bytes", value: "16MiB", places: 16, size: mib, work: time.Second, capMiB: 512},
 }
 
