@@ -193,13 +193,16 @@ func (s *Store) state(ctx context.Context, stream jetstream.Stream) (jetstream.S
 // retry calls try until it returns nil or a verdict, or time runs out. Unless it is
 // patient, it also gives up as soon as the store counts as unreachable.
 func (s *Store) retry(ctx context.Context, patient bool, try func(context.Context) error) error {
-	for began := time.Now(); ; {
+	for began, wait := time.Now(), attemptTimeout; ; {
 		if !patient && s.Reachable() != nil {
 			return errUnreachable
 		}
-		attempt, cancel := context.WithTimeout(ctx, attemptTimeout)
+		attempt, cancel := context.WithTimeout(ctx, wait)
 		err := try(attempt)
 		cancel()
+		if errors.Is(err, context.DeadlineExceeded) { // a store that is only slow would be slowed further by copies
+			wait = min(wait+wait/2, 4*attemptTimeout)
+		}
 		if err == nil || errors.Is(err, ErrNotFound) || errors.Is(err, ErrFenced) || errors.Is(err, nats.ErrConnectionClosed) {
 			return err
 		}
