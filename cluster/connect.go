@@ -21,9 +21,10 @@ func (n *NATS) connect(id, role string, local nats.InProcessConnProvider, log *s
 		nats.CustomInboxPrefix(n.Namespace + ".inbox." + role),
 		nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(),
 		nats.ReconnectWait(100 * time.Millisecond), nats.ReconnectJitter(100*time.Millisecond, 100*time.Millisecond),
-		nats.Timeout(time.Second), nats.PingInterval(time.Second), nats.MaxPingsOutstanding(3),
+		nats.Timeout(3 * time.Second), nats.PingInterval(time.Second), nats.MaxPingsOutstanding(3),
 		nats.NoCallbacksAfterClientClose(),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { log.Warn("lost the connection to NATS; reconnecting", "cause", err) }),
+		nats.ReconnectErrHandler(complaining(log)),
 		nats.ReconnectHandler(func(c *nats.Conn) { log.Info("reconnected to NATS", "server", c.ConnectedAddr()) }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Warn("NATS reported an error", "cause", err) }),
 	}
@@ -50,6 +51,17 @@ func (n *NATS) connect(id, role string, local nats.InProcessConnProvider, log *s
 		return nil, fmt.Errorf("connecting to NATS: %w", withoutURL(err))
 	}
 	return conn, nil
+}
+
+// complaining says now and then why NATS is still away, as one that is back may have a bad certificate.
+func complaining(log *slog.Logger) nats.ConnErrHandler {
+	complained := time.Now() // NATS makes one callback at a time
+	return func(_ *nats.Conn, err error) {
+		if time.Since(complained) > complainEvery {
+			complained = time.Now()
+			log.Warn("still cannot connect to NATS", "cause", err)
+		}
+	}
 }
 
 func (n *NATS) credentials() (opts []nats.Option, err error) {

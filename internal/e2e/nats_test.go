@@ -159,3 +159,15 @@ func TestNodesAgreeAgainAfterNATSHasLostItsStore(t *testing.T) {
 		return nil
 	})
 }
+
+func TestLogSaysWhyANATSThatCameLateIsNotJoined(t *testing.T) {
+	s := newSite(t)
+	options := s.brokerOptions()
+	s.nats = fmt.Sprintf("nats://%s:%d", options.Host, options.Port)
+	worker := s.Start(s.spec("worker"))
+	s.waitLog(worker, "NATS is not reachable")
+	cert, key := s.certificate()
+	options.TLSConfig = must(server.GenTLSConfig(&server.TLSConfigOpts{CertFile: cert, KeyFile: key}))
+	s.broker(options)
+	s.waitLog(worker, "failed to verify certificate")
+}
