@@ -2,7 +2,7 @@ package actors
 
 import (
 	"errors"
-	"time"
+	"slices"
 
 	"github.com/anthdm/hollywood/actor"
 
@@ -16,9 +16,6 @@ import (
 	"github.com/callstead/callstead/mcp"
 )
 
-// verifyEvery is how often an owner with nothing to write checks that it still is the owner.
-const verifyEvery = 10 * time.Second
-
 // The messages that a call actor gets from its own node.
 type (
 	placed struct {
@@ -26,13 +23,9 @@ type (
 		err  *mcp.Error
 	}
 	appended struct {
-		head store.Head
-		err  error
-	}
-	// verified reports the end of the journal, as read after the actor had written up to after.
-	verified struct {
-		after uint64
-		moved bool
+		head   store.Head
+		sentAt events.Time
+		err    error
 	}
 	fromChild struct {
 		step   events.StepID
@@ -55,7 +48,7 @@ type callActor struct {
 	mailbox
 	id      string
 	machine *calls.Machine
-	// stash holds the messages that wait for an owner.
+	// stash holds the messages that wait for an owner, or for proof that this node still is it.
 	stash     []actor.Envelope
 	searching bool
 	// quit ends an actor that has no machine.
@@ -63,8 +56,8 @@ type callActor struct {
 	// done says that the machine ended by itself, and not by a halt or a panic.
 	done bool
 
-	head       store.Head
-	verifiedAt events.Time
+	head  store.Head
+	proof proof
 	// superseded says that another node has claimed the call, and stranded that the store stayed away.
 	superseded, stranded bool
 
@@ -83,18 +76,19 @@ func (a *callActor) receive(now events.Time, message any, sender *actor.PID) {
 	m.At(now)
 	switch message := message.(type) {
 	case *attach:
-		if m.Leaving() {
-			a.stash = append(a.stash, actor.Envelope{Msg: message, Sender: sender})
+		if m.Leaving() || a.doubts(now, message.Attach) {
+			a.keep(message, sender)
 		} else {
 			m.Attach(addr(sender), message.Attach)
 		}
 	case *wake:
 		if m.Leaving() {
-			a.stash = append(a.stash, actor.Envelope{Msg: message})
+			a.keep(message, sender)
 		}
 	case *renew:
 		m.Renew(addr(sender))
 	case *detach:
+		a.stash = slices.DeleteFunc(a.stash, func(e actor.Envelope) bool { return addr(e.Sender) == addr(sender) })
 		m.Detach(addr(sender), message.How)
 	case *wire.Frame:
 		m.FromHandler(*message)
@@ -103,11 +97,9 @@ func (a *callActor) receive(now events.Time, message any, sender *actor.PID) {
 	case appended:
 		a.appended(now, message)
 	case *claimed:
-		a.verifiedAt = 0
+		a.proof.askedAt = 0
 	case verified:
-		if message.moved && message.after == a.head.Seq && m.Settled() {
-			a.abandon(store.ErrFenced)
-		}
+		a.verified(message)
 	case fromChild:
 		if message.over {
 			delete(a.children, message.step)
@@ -154,7 +146,7 @@ func (a *callActor) appended(now events.Time, result appended) {
 	if before := a.head.Node; before != "" && before != a.sys.Node() && a.sys.cfg.Members.Alive(before) {
 		a.sys.engine.Send(callPID(before, a.id), &claimed{})
 	}
-	a.head, a.verifiedAt = result.head, now
+	a.head, a.proof.askedAt, a.proof.at = result.head, now, max(a.proof.at, result.sentAt)
 	a.machine.Stored()
 }
 
@@ -180,14 +172,7 @@ func (a *callActor) settle(now events.Time) (events.Time, bool) {
 		return 0, true
 	}
 	a.pass.SetWaiting(len(a.machine.State().Open) > 0)
-	if a.machine.Settled() {
-		if now.Sub(a.verifiedAt) >= verifyEvery {
-			a.verifiedAt = now
-			go a.verify(a.head.Seq)
-		}
-		wake = calls.Earlier(wake, a.verifiedAt.Add(verifyEvery))
-	}
-	return wake, false
+	return calls.Earlier(wake, a.checkOwnership(now)), false
 }
 
 func (a *callActor) stopped() {

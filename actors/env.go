@@ -1,9 +1,7 @@
 package actors
 
 import (
-	"context"
 	"encoding/json"
-	"errors"
 	"strings"
 	"time"
 
@@ -29,7 +27,7 @@ func (a *callActor) Append(record calls.Record) {
 		began := time.Now()
 		head, err := s.cfg.Store.Append(s.ctx, a.id, after, record.Events, index, record.Keep)
 		s.cfg.Observer.Appended(time.Since(began))
-		a.tell(appended{head, err})
+		a.tell(appended{head, events.Time(began.UnixNano()), err})
 	})
 }
 
@@ -49,13 +47,6 @@ func (a *callActor) index() store.Index {
 		}
 	}
 	return index
-}
-
-func (a *callActor) verify(after uint64) {
-	ctx, cancel := context.WithTimeout(a.sys.ctx, verifyEvery)
-	defer cancel()
-	head, err := a.sys.cfg.Store.Head(ctx, a.id)
-	a.tell(verified{after, errors.Is(err, store.ErrNotFound) || head.Seq > after})
 }
 
 func (a *callActor) Archive(log []events.Event) { a.sys.cfg.Store.Archive(log) }

@@ -50,13 +50,17 @@ func (a *callActor) search(now events.Time, message any, sender *actor.PID) {
 		a.quit = a.quit || !a.searching
 		return
 	}
-	if len(a.stash) < maxStash { // a stream that is not answered attaches again
-		a.stash = append(a.stash, actor.Envelope{Msg: message, Sender: sender})
-	}
+	a.keep(message, sender)
 	if !a.searching && !a.quit {
 		a.searching = true
 		_, unhurried := message.(*wake)
 		go func() { a.tell(a.sys.find(a.id, unhurried)) }()
+	}
+}
+
+func (a *callActor) keep(message any, sender *actor.PID) {
+	if len(a.stash) < maxStash { // a stream that is not answered attaches again
+		a.stash = append(a.stash, actor.Envelope{Msg: message, Sender: sender})
 	}
 }
 

@@ -102,8 +102,10 @@ func (m *Machine) write() {
 // retention is how long the outcome stays on the call's own subject. History keeps it longer.
 func (m *Machine) retention() time.Duration {
 	switch {
-	case !m.state.Exposed:
+	case !m.state.Exposed && m.state.Epoch == 1:
 		return time.Second
+	case !m.state.Exposed, !m.state.Promised: // only a stream that was cut, or an owner that was replaced, can ask, and soon
+		return min(m.cfg.Grace, m.cfg.Retention)
 	case m.state.Started.Private && !m.state.Task && m.state.Started.Fingerprint == "":
 		return min(m.cfg.Grace, m.cfg.Retention)
 	}
@@ -117,10 +119,6 @@ func (m *Machine) Stored() {
 	m.tellExposed()
 	m.release()
 }
-
-// Settled reports whether the call has a journal and no write in flight, so
-// that a newer record on its subject would be another owner's.
-func (m *Machine) Settled() bool { return m.journal.stored > 0 && !m.journal.writing }
 
 // Abandon reports that the machine can write no more: another node owns the
 // call, or the store stayed away. What waited for the store never happens.

@@ -181,6 +181,9 @@ func (s *State) open(key string) *Question {
 	return nil
 }
 
+// HasAsked reports whether a question of the given key has ever been recorded.
+func (s *State) HasAsked(key string) bool { return s.keys[key] }
+
 // Shown returns the open questions that wait for the client.
 func (s *State) Shown() []*Question {
 	return slices.DeleteFunc(slices.Clone(s.Open), func(q *Question) bool { return q.Accepted })

@@ -110,6 +110,7 @@ func (m *Machine) finishStep(id events.StepID, result events.Result) {
 	if step := m.state.Steps[id]; step != nil && step.Result != nil {
 		return
 	}
+	m.exposeIfResumable() // in the same write, so that a takeover waits for the client
 	m.emit(&events.StepFinished{Step: id, Result: result})
 	m.commit()
 	if request, ok := m.attempt.awaited[id]; ok {

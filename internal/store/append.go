@@ -23,6 +23,9 @@ const (
 	codeWrongLastOnRaft = 10164
 )
 
+// codeCopyInProgress says that an earlier copy of a message with an id is still being stored.
+const codeCopyInProgress = 10158
+
 // replacing returns the headers of a message that removes the earlier ones of
 // its subject, and is itself removed after keep, unless that is 0.
 func replacing(keep time.Duration) nats.Header {

@@ -135,7 +135,7 @@ func (s *Store) publishPack(ctx context.Context, pack []byte) error {
 	return s.retry(ctx, false, func(ctx context.Context) error {
 		_, err := s.publish(ctx, msg)
 		var refusal *jetstream.APIError
-		if errors.Is(err, nats.ErrMaxPayload) || (errors.As(err, &refusal) && refusal.Code < 500) {
+		if errors.Is(err, nats.ErrMaxPayload) || (errors.As(err, &refusal) && refusal.Code < 500 && refusal.ErrorCode != codeCopyInProgress) {
 			s.cfg.Log.Warn("the store refused some history", "cause", err)
 			return nil
 		}
