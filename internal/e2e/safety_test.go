@@ -50,8 +50,10 @@ func TestBothPortsServeTLS(t *testing.T) {
 	for _, era := range []string{legacy, modern} {
 		s.order(s.sdk(era, transport), era)
 	}
-	resp := must(transport.HTTPClient.Get(strings.Replace(n.admin.URL, "http", "https", 1) + "/metrics"))
-	if resp.Body.Close(); resp.StatusCode != http.StatusOK {
+	resp, err := transport.HTTPClient.Get(strings.Replace(n.admin.URL, "http", "https", 1) + "/metrics")
+	s.Must(err)
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
 		t.Errorf("the metrics answer %s", resp.Status)
 	}
 	s.waitGet(n.URL+"/healthz", http.StatusBadRequest, "HTTPS")
