@@ -16,13 +16,13 @@ import (
 // An owner that has been replaced finds out when it next writes. Until then it
 // could show a client a question long answered, or acknowledge an answer to one
 // that it never asked. So an owner that has not written lately reads the end of
-// its journal before it answers an attach, and every verifyEvery in any case.
+// its journal before it answers an attach, and every verifyEvery while a stream waits.
 const verifyEvery = 10 * time.Second
 
 type proof struct {
 	// at is the latest time at which this node is known to have been the owner, or 0 before its first write.
 	at events.Time
-	// askedAt is when the store was last heard or asked, and pending says that it is being asked.
+	// askedAt is when the store was last heard or asked, or 0 after news of a claim, and pending says that it is being asked.
 	askedAt events.Time
 	pending bool
 }
@@ -59,7 +59,11 @@ func (a *callActor) checkOwnership(now events.Time) events.Time {
 	if p.at == 0 || p.pending || a.machine.Leaving() {
 		return 0
 	}
-	if len(a.stash) == 0 && now.Sub(p.askedAt) < verifyEvery {
+	switch {
+	case len(a.stash) > 0, p.askedAt == 0:
+	case !a.machine.Attended():
+		return 0
+	case now.Sub(p.askedAt) < verifyEvery:
 		return p.askedAt.Add(verifyEvery)
 	}
 	p.askedAt, p.pending = now, true

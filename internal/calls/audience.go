@@ -59,6 +59,9 @@ func (a *audience) hasClient() bool {
 	return slices.ContainsFunc(a.streams, func(s *stream) bool { return s.role == Client })
 }
 
+// Attended reports whether any stream is attached.
+func (m *Machine) Attended() bool { return len(m.audience.streams) > 0 }
+
 // Attach joins a stream to the call, or renews it, and carries out its command.
 func (m *Machine) Attach(from Addr, a *Attach) {
 	answered, err := false, m.admit(from, a)

@@ -42,6 +42,7 @@ const (
 	// attemptTimeout bounds one request to JetStream, which is then made again.
 	attemptTimeout = time.Second
 	retryPause     = 50 * time.Millisecond
+	maxInFlight    = 256
 	pollEvery      = time.Second
 
 	// The store counts as unreachable after this long without a connection, or
@@ -68,6 +69,7 @@ type Store struct {
 	js      jetstream.JetStream
 	streams atomic.Pointer[streams]
 	writes  atomic.Uint64
+	turns   chan struct{}
 	history history
 	counts  sessionCounts
 
@@ -83,7 +85,7 @@ func New(cfg Config) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{cfg: cfg, js: js}
+	s := &Store{cfg: cfg, js: js, turns: make(chan struct{}, maxInFlight)}
 	s.history.wake = make(chan struct{}, 1)
 	return s, nil
 }
@@ -197,9 +199,7 @@ func (s *Store) retry(ctx context.Context, patient bool, try func(context.Contex
 		if !patient && s.Reachable() != nil {
 			return errUnreachable
 		}
-		attempt, cancel := context.WithTimeout(ctx, wait)
-		err := try(attempt)
-		cancel()
+		err := s.attempt(ctx, wait, try)
 		if errors.Is(err, context.DeadlineExceeded) { // a store that is only slow would be slowed further by copies
 			wait = min(wait+wait/2, 4*attemptTimeout)
 		}
@@ -214,6 +214,20 @@ func (s *Store) retry(ctx context.Context, patient bool, try func(context.Contex
 			return fmt.Errorf("the store did not answer in time: %w", err)
 		}
 	}
+}
+
+// attempt waits for its turn before its time starts. A backlog thus queues here,
+// where it costs nothing, and not in NATS, where it would time out and be sent again.
+func (s *Store) attempt(ctx context.Context, timeout time.Duration, try func(context.Context) error) error {
+	select {
+	case s.turns <- struct{}{}:
+		defer func() { <-s.turns }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return try(ctx)
 }
 
 // get returns the first message of subject from seq on, or with seq 0 its last.
