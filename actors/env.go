@@ -21,6 +21,16 @@ var _ calls.Env = (*callActor)(nil)
 func (a *callActor) Writable() *mcp.Error { return a.sys.cfg.Store.Writable() }
 func (a *callActor) MayAsk() *mcp.Error   { return a.pass.MayWait() }
 
+// manyCalls is where a node counts as crowded. A waiting handler takes ten times the memory of a suspended call.
+const manyCalls = 4096
+
+func (a *callActor) Crowded() bool {
+	d := &a.sys.directory
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return len(d.calls) > manyCalls
+}
+
 func (a *callActor) Append(record calls.Record) {
 	s, after, index := a.sys, a.head.Seq, a.index()
 	s.crew.Go(func() {

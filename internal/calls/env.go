@@ -32,6 +32,8 @@ type Env interface {
 	// Deliver sends to a stream.
 	Deliver(Addr, *Delivery)
 
+	// Crowded reports whether the node has so many calls in memory that those which only wait should leave soon.
+	Crowded() bool
 	// MayAsk returns why the caller may have no further call waiting on a question, or nil.
 	MayAsk() *mcp.Error
 	// Unseal opens what a [Browser] brought.
@@ -117,6 +119,9 @@ const (
 
 	// drainQuiet takes the place of Config.SuspendAfter on a host that is shutting down.
 	drainQuiet = 100 * time.Millisecond
+
+	// crowdedQuiet takes the place of SuspendAfter on a crowded node.
+	crowdedQuiet = time.Second
 
 	maxStreams       = 64
 	maxOpenQuestions = 64

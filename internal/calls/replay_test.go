@@ -76,6 +76,17 @@ func TestAHandlerIsNotSuspendedWithAnAnswerInHand(t *testing.T) {
 	}
 }
 
+func TestACrowdedNodeSuspendsAWaitingHandlerSooner(t *testing.T) {
+	for _, crowded := range []bool{false, true} {
+		r := newRig(t, func(r *rig, _ *events.Started) { r.crowded = crowded })
+		r.cfg.SuspendAfter = time.Minute
+		r.ask("name", "name")
+		if r.wait(1100 * ms); r.m.State().Suspended != crowded {
+			t.Errorf("crowded is %v, and suspended after a second %v", crowded, !crowded)
+		}
+	}
+}
+
 func TestACallThatKeepsKillingItsWorkerStops(t *testing.T) {
 	r := newRig(t)
 	for range 100 {

@@ -16,6 +16,8 @@ import (
 
 // A rig drives one call by hand, and notes what its machine does.
 type rig struct {
+	cfg     *calls.Config
+	crowded bool
 	*testing.T
 	m         *calls.Machine
 	now, wake events.Time
@@ -37,18 +39,19 @@ type rig struct {
 var clientAddr = calls.Addr{Node: "a", ID: "client"}
 
 func newRig(t *testing.T, prepare ...func(*rig, *events.Started)) *rig {
-	r := &rig{T: t, now: epoch}
+	r := &rig{T: t, now: epoch, cfg: config("a")}
 	started := (&tool{name: "tool", replayable: true}).started("call", r.now)
 	for _, f := range prepare {
 		f(r, started)
 	}
 	started.Node = "a"
-	r.m = calls.New(config("a"), r, r.now, started, false)
+	r.m = calls.New(r.cfg, r, r.now, started, false)
 	r.attach(calls.Command{})
 	return r
 }
 
 func (r *rig) Writable() *mcp.Error                 { return r.unwritable }
+func (r *rig) Crowded() bool                        { return r.crowded }
 func (r *rig) MayAsk() *mcp.Error                   { return nil }
 func (r *rig) Archive([]events.Event)               {}
 func (r *rig) Append(record calls.Record)           { r.flying = &record }

@@ -109,6 +109,9 @@ func (m *Machine) suspendAfter() time.Duration {
 	if a := &m.attempt; a.hostDraining || (m.draining && a.host == m.cfg.Node) {
 		return min(m.cfg.SuspendAfter, drainQuiet)
 	}
+	if m.env.Crowded() {
+		return min(m.cfg.SuspendAfter, crowdedQuiet)
+	}
 	return m.cfg.SuspendAfter
 }
 

@@ -256,6 +256,7 @@ func (o *owner) CanHandOver(bool) bool {
 
 func (o *owner) Archive(log []events.Event)      { o.w.checkArchived(o, calls.Fold(log)) }
 func (o *owner) Writable() *mcp.Error            { return nil }
+func (o *owner) Crowded() bool                   { return false }
 func (o *owner) MayAsk() *mcp.Error              { return nil }
 func (o *owner) Unseal(s string) (string, error) { return s, nil }
 func (o *owner) Describe(string) json.RawMessage { return json.RawMessage(`{}`) }
