@@ -68,7 +68,6 @@ Given a command, it also serves that MCP server's tools, as bridge does.`,
 	f.add(cmd.Flags())
 	bridged.add(cmd)
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
-	cmd.MarkFlagsMutuallyExclusive("nats", "data")
 	return cmd
 }
 

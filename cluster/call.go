@@ -24,7 +24,11 @@ import (
 // A tool's own failure is a result with IsError. Any other is an [*mcp.Error].
 // When ctx ends the call is cancelled, and Call returns that error together with
 // whatever partial result the tool gives within its grace time.
-func (n *Node) Call(ctx context.Context, tool string, args any, opts call.CallOptions) (*mcp.ToolResult, error) {
+func (n *Node) Call(ctx context.Context, tool string, args any, options ...call.CallOptions) (*mcp.ToolResult, error) {
+	var opts call.CallOptions
+	if len(options) > 0 {
+		opts = options[len(options)-1]
+	}
 	begin, err := n.direct(tool, args, opts)
 	if err != nil {
 		return nil, err

@@ -89,7 +89,7 @@ func ExampleNewWorker() {
 
 	// The node hears of the tool a moment later.
 	for range time.Tick(10 * time.Millisecond) {
-		if result, err := node.Call(ctx, "greet", greeting{Name: "Ann"}, call.CallOptions{}); err == nil {
+		if result, err := node.Call(ctx, "greet", greeting{Name: "Ann"}); err == nil {
 			fmt.Println(result.Text())
 			break
 		}

@@ -164,13 +164,13 @@ func TestTheServerGetsTheClientsMetaButNotCallsteads(t *testing.T) {
 func TestAQuestionThatNobodyCanAnswerIsRefused(t *testing.T) {
 	server := newServer()
 	r := start(t, atURL(t, server, "/mcp", dial.Legacy))
-	_, err := r.node.Call(t.Context(), "quiz", map[string]int{"n": 1}, call.CallOptions{})
+	_, err := r.node.Call(t.Context(), "quiz", map[string]int{"n": 1})
 	wantIn(t, fmt.Sprint(err), "elicitation.form")
 	if got := <-server.Events; got != "went on" {
 		t.Errorf("a legacy server %s, but should have had the chance to do without", got)
 	}
 	r = start(t, atURL(t, server, "/mcp", dial.Modern))
-	_, err = r.node.Call(t.Context(), "quiz", map[string]int{"n": 1}, call.CallOptions{})
+	_, err = r.node.Call(t.Context(), "quiz", map[string]int{"n": 1})
 	wantIn(t, fmt.Sprint(err), "elicitation")
 }
 
