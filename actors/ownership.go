@@ -71,11 +71,7 @@ func (a *callActor) checkOwnership(now events.Time) events.Time {
 	go func() {
 		ctx, cancel := context.WithTimeout(s.ctx, searchTimeout)
 		defer cancel()
-		head, err := s.cfg.Store.Head(ctx, a.id)
-		if errors.Is(err, store.ErrNotFound) || (head.Seq > after && head.Node != s.Node()) {
-			err = store.ErrFenced
-		}
-		a.tell(verified{now, covers, err})
+		a.tell(verified{now, covers, s.cfg.Store.Verify(ctx, a.id, after)})
 	}()
 	return 0
 }

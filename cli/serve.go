@@ -84,6 +84,9 @@ func (a *app) serve(ctx context.Context, f *nodeFlags) (err error) {
 		return err
 	}
 	defer finish()
+	if f.cfg.NATS.URL != "" && f.cfg.Embedded.DataDir != cluster.DefaultNodeConfig().Embedded.DataDir {
+		log.Warn("--data is not used: the NATS of --nats keeps the store")
+	}
 	cfg := &f.cfg
 	cfg.Logger, f.auth.Logger, cfg.Embedded.Insecure = log, log, f.insecure
 	if cfg.HTTP.Authenticate, err = auth.New(ctx, f.auth); err != nil {

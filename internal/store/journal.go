@@ -127,6 +127,18 @@ func (s *Store) Head(ctx context.Context, call string) (Head, error) {
 	return Head{indexOf(last.Header), last.Sequence}, nil
 }
 
+// Verify is the fence as a read: it fails with [ErrFenced] if another node has written since this one did, at after.
+func (s *Store) Verify(ctx context.Context, call string, after uint64) error {
+	if !fenced {
+		return nil
+	}
+	head, err := s.Head(ctx, call)
+	if errors.Is(err, ErrNotFound) || (head.Seq > after && head.Node != s.cfg.Node) {
+		return ErrFenced
+	}
+	return err
+}
+
 // Load returns the events of a journal and its end. The head is one that
 // [Store.Head] returned; the journal may have grown since.
 func (s *Store) Load(ctx context.Context, call string, head Head) ([]events.Event, Head, error) {
