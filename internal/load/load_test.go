@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -55,7 +56,11 @@ func sdkServer(finished *atomic.Int64) *mcp.Server {
 }
 
 // socket is an SDK transport over a WebSocket.
-type socket struct{ *websocket.Conn }
+type socket struct {
+	*websocket.Conn
+	// The SDK writes from several goroutines, and a WebSocket takes one writer.
+	writing *sync.Mutex
+}
 
 func (s socket) Connect(context.Context) (mcp.Connection, error) { return s, nil }
 func (s socket) SessionID() string                               { return "" }
@@ -73,6 +78,8 @@ func (s socket) Write(_ context.Context, m jsonrpc.Message) error {
 	if err != nil {
 		return err
 	}
+	s.writing.Lock()
+	defer s.writing.Unlock()
 	return s.WriteMessage(websocket.TextMessage, data)
 }
 
@@ -84,7 +91,7 @@ func serve(t *testing.T, s *mcp.Server, era load.Era, scheme string) string {
 		} else if scheme == "http" {
 			streamable.ServeHTTP(w, r)
 		} else if conn, err := (&websocket.Upgrader{Subprotocols: []string{"mcp"}}).Upgrade(w, r, nil); err == nil {
-			_ = s.Run(r.Context(), socket{conn}) // ends with the client's goodbye
+			_ = s.Run(r.Context(), socket{conn, new(sync.Mutex)}) // ends with the client's goodbye
 		}
 	}))
 	t.Cleanup(server.Close)
