@@ -15,6 +15,8 @@ import (
 const (
 	typeJSON   = "application/json"
 	typeEvents = "text/event-stream"
+	// maxExcess is how far past the limit a refused body is still read, and thrown away.
+	maxExcess = 64 << 20
 )
 
 // contentTypeJSON is shared by all responses, which net/http only reads.
@@ -23,6 +25,7 @@ var contentTypeJSON = []string{typeJSON}
 // refuse answers an HTTP request that got no further than its headers or its size.
 func refuse(w http.ResponseWriter, status int, e *mcp.Error) {
 	r := failure(nil, nil, status, e)
+	w.Header().Set("Content-Length", strconv.Itoa(len(r.message))) // so that it is whole while skipBody runs
 	writeJSONHeader(w, r)
 	_, _ = w.Write(r.message) // it fails only if the client has left
 }
@@ -90,10 +93,12 @@ func (s *Server) readBody(w http.ResponseWriter, r *http.Request, from *peer) ([
 	contentType := first(r.Header, "Content-Type")
 	if name, _, _ := strings.Cut(contentType, ";"); !strings.EqualFold(strings.TrimSpace(name), typeJSON) {
 		refuse(w, http.StatusUnsupportedMediaType, mcp.Errorf(mcp.CodeInvalidRequest, "the Content-Type is %.60q: it must be %s", contentType, typeJSON))
+		s.skipBody(w, r)
 		return nil, loan{}, false
 	}
 	if r.ContentLength > s.opts.MaxMessageBytes {
 		refuse(w, http.StatusRequestEntityTooLarge, s.tooLarge())
+		s.skipBody(w, r)
 		return nil, loan{}, false
 	}
 	// A ResponseWriter that cannot set deadlines is left to those of its server.
@@ -102,9 +107,10 @@ func (s *Server) readBody(w http.ResponseWriter, r *http.Request, from *peer) ([
 	body, held, err := s.readCounted(w, r, from)
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		refuse(w, http.StatusRequestEntityTooLarge, s.tooLarge())
+		s.skipBody(w, r)
 	} else if refusal, full := errors.AsType[*mcp.Error](err); full {
-		skipBody(r, s.opts.MaxMessageBytes)
 		refuse(w, http.StatusTooManyRequests, refusal)
+		s.skipBody(w, r)
 	} else if err != nil {
 		refuse(w, http.StatusRequestTimeout, mcp.Errorf(mcp.CodeLimit, "the body did not arrive whole within the limit of %v: %v", s.opts.ReadTimeout, err))
 	} else {
@@ -135,11 +141,19 @@ func (s *Server) readCounted(w http.ResponseWriter, r *http.Request, from *peer)
 	return body, held, err
 }
 
-// skipBody lets a client that reads only after it has written see the refusal, and not a broken pipe.
-func skipBody(r *http.Request, limit int64) {
-	if first(r.Header, "Expect") == "" {
-		_, _ = io.CopyN(io.Discard, r.Body, limit) // it is refused either way
+// skipBody sends the refusal that has been written, and then takes the rest of the
+// request. To close a connection with bytes unread resets it, and a client that
+// is still writing would see a broken pipe instead of the reason.
+func (s *Server) skipBody(w http.ResponseWriter, r *http.Request) {
+	if r.ContentLength == 0 {
+		return
 	}
+	// Where any of these fails, the client is refused all the same.
+	control := http.NewResponseController(w)
+	_ = control.SetReadDeadline(time.Now().Add(s.opts.ReadTimeout))
+	_ = control.EnableFullDuplex()
+	_ = control.Flush()
+	_, _ = io.CopyN(io.Discard, r.Body, s.opts.MaxMessageBytes+maxExcess)
 }
 
 func (s *Server) tooLarge() *mcp.Error {

@@ -1,8 +1,10 @@
 package transport_test
 
 import (
+	"bufio"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -147,4 +149,31 @@ func TestStreamsEndWhenTheirCredentialIsRevokedAndNoSooner(t *testing.T) {
 	pair.rest(t)
 	standing.rest(t)
 	c.await(listening).want(t, "result.resultType", "complete")
+}
+
+func TestAClientThatReadsOnlyAfterWritingSeesWhyItIsRefused(t *testing.T) {
+	f := newFleet(t, 1, tight)
+	body := strings.Repeat("x", 16<<20) // more than the sockets' buffers hold
+	for _, c := range []struct {
+		header, value string
+		status        int
+	}{
+		{"Accept", "*/*", http.StatusRequestEntityTooLarge},
+		{"Content-Type", "text/plain", http.StatusUnsupportedMediaType},
+		{"Authorization", "Bearer wrong", http.StatusUnauthorized},
+		{"Origin", "https://elsewhere.example", http.StatusForbidden},
+	} {
+		req := must(http.NewRequest(http.MethodPost, f.url()+"/mcp", strings.NewReader(body)))
+		req.Header, req.Close = http.Header{"Content-Type": {"application/json"}, "Authorization": {bearer("ann")}}, true
+		req.Header.Set(c.header, c.value)
+		conn := must(net.Dial("tcp", req.URL.Host))
+		defer conn.Close()
+		if err := req.Write(conn); err != nil {
+			t.Fatalf("with %s: %s: %v", c.header, c.value, err)
+		}
+		resp := must(http.ReadResponse(bufio.NewReader(conn), req))
+		if resp.Body.Close(); resp.StatusCode != c.status {
+			t.Errorf("with %s: %s: got %s, want %d", c.header, c.value, resp.Status, c.status)
+		}
+	}
 }

@@ -75,12 +75,15 @@ func (s *Server) endpoint(transport string, serve func(http.ResponseWriter, *htt
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.drain.enter()
 		defer s.drain.leave()
-		if !s.guard.admit(w, r) {
+		var from *peer
+		if s.guard.admit(w, r) {
+			from = s.authenticate(w, r)
+		}
+		if from == nil {
+			s.skipBody(w, r)
 			return
 		}
-		if from := s.authenticate(w, r); from != nil {
-			from.Transport, from.Header = transport, r.Header
-			serve(w, r, from)
-		}
+		from.Transport, from.Header = transport, r.Header
+		serve(w, r, from)
 	})
 }
