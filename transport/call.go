@@ -118,6 +118,7 @@ func (x *exchange) start(begin *core.Begin, name string) (core.Stream, error) {
 	} else if begin.Key = rawjson.String(key); key != nil && begin.Key == "" {
 		return nil, mustBe("_meta["+metaKey+"]", "a string that is not empty", key)
 	}
+	nextStage()
 	return x.sys.Start(begin)
 }
 

@@ -84,6 +84,8 @@ func (s *Server) endpoint(transport string, serve func(http.ResponseWriter, *htt
 			return
 		}
 		from.Transport, from.Header = transport, r.Header
+		nextStage()
 		serve(w, r, from)
+		nextStage() // net/http writes a short response once this returns
 	})
 }
