@@ -196,7 +196,7 @@ func TestSharedValuesStartInOrderAndStopInReverse(t *testing.T) {
 
 func TestTheServerDescribesItself(t *testing.T) {
 	reg := call.NewRegistry("shop", "1.2.3")
-	reg.Describe(call.Server{Title: "Shop", Instructions: "Search first."})
+	reg.Describe(call.ServerInfo{Title: "Shop", Instructions: "Search first."})
 	discovered := string(calltest.Start(t, reg).Request("server/discover", nil).Raw)
 	says(t, discovered, `"name":"shop","version":"1.2.3","title":"Shop"`)
 	says(t, discovered, `"instructions":"Search first."`)

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"testing"
 
 	"github.com/callstead/callstead/call"
 	"github.com/callstead/callstead/call/calltest"
@@ -14,7 +15,10 @@ import (
 )
 
 // demo stands in for the *testing.T that an example lacks.
-type demo struct{ cleanups []func() }
+type demo struct {
+	testing.TB
+	cleanups []func()
+}
 
 func (*demo) Helper()                           {}
 func (*demo) Errorf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }

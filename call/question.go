@@ -23,6 +23,8 @@ type AskOptions struct {
 	// Timeout is how long the question stays open: by default as long as the
 	// node says, which is an hour unless it was configured.
 	Timeout time.Duration
+
+	_ [0]func() // not comparable, so that a field of any type can be added
 }
 
 // A Question is a request to the client whose answer is a T. It is for asking

@@ -32,8 +32,8 @@ func NewRegistry(name, version string) *Registry {
 	return r
 }
 
-// Server is what clients are told of a server, beside its name and version.
-type Server struct {
+// ServerInfo is what clients are told of a server, beside its name and version.
+type ServerInfo struct {
 	Title       string
 	Description string
 	WebsiteURL  string
@@ -43,7 +43,7 @@ type Server struct {
 }
 
 // Describe sets what clients are told of the server. Call it before serving.
-func (r *Registry) Describe(s Server) {
+func (r *Registry) Describe(s ServerInfo) {
 	inner := runner.Of(r)
 	inner.Info.Title, inner.Info.Description, inner.Info.WebsiteURL, inner.Info.Icons = s.Title, s.Description, s.WebsiteURL, s.Icons
 	inner.Instructions = s.Instructions

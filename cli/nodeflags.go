@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
 
 	"github.com/callstead/callstead/cluster"
 	"github.com/callstead/callstead/internal/auth"
+	"github.com/callstead/callstead/internal/defaults"
 )
 
 type nodeFlags struct {
@@ -23,7 +23,7 @@ type nodeFlags struct {
 }
 
 func (f *nodeFlags) add(flags *pflag.FlagSet) {
-	defaults, http := cluster.DefaultNodeConfig(), &f.cfg.HTTP
+	http := &f.cfg.Transport
 	flags.StringVar(&f.listenAddr, "listen", defaultListen, "`ADDR` for MCP over HTTP")
 	flags.BoolVar(&f.stdio, "stdio", false, "serve on standard input and output instead, by default with a private store")
 	flags.StringVar(&f.admin, "admin", "", "`ADDR` for the console and /metrics, or off (default "+defaultAdmin+", or a free port)")
@@ -41,13 +41,13 @@ func (f *nodeFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&f.tlsKey, "tls-key", "", "`FILE` with its key")
 	flags.BoolVar(&f.insecure, "insecure", false, "allow listening beyond loopback without authentication")
 
-	f.addStore(flags, defaults)
-	f.addLimits(flags, defaults)
+	f.addStore(flags)
+	f.addLimits(flags)
 }
 
-func (f *nodeFlags) addStore(flags *pflag.FlagSet, defaults cluster.NodeConfig) {
+func (f *nodeFlags) addStore(flags *pflag.FlagSet) {
 	embedded, store := &f.cfg.Embedded, &f.cfg.Store
-	flags.StringVar(&embedded.DataDir, "data", defaults.Embedded.DataDir, "`DIR` for the store of the embedded NATS")
+	flags.StringVar(&embedded.DataDir, "data", defaults.DataDir, "`DIR` for the store of the embedded NATS")
 	flags.StringVar(&embedded.Listen, "nats-listen", "", "`ADDR` at which other nodes and workers reach the embedded NATS")
 	flags.StringVar(&embedded.ClusterListen, "cluster-listen", "", "`ADDR` at which the embedded NATS meets its peers")
 	flags.StringSliceVar(&embedded.Peers, "peers", nil, "the --cluster-listen `ADDRS` of all three or five nodes")
@@ -55,39 +55,39 @@ func (f *nodeFlags) addStore(flags *pflag.FlagSet, defaults cluster.NodeConfig) 
 	flags.StringVar(&embedded.EncryptionKey, "encryption-key", "", "`SECRET` that encrypts the embedded store")
 	flags.IntVar(&store.Replicas, "replicas", 0, "copies of the store (default 3 on a cluster, else 1)")
 	flags.IntVar(&store.Shards, "shards", 0, "streams over which a new store spreads journals (default 1)")
-	flags.Var(byteSize{&store.JournalSize, defaults.Store.JournalSize}, "journal-size", "size of the journals at which new durable calls are refused")
-	flags.DurationVar(&store.Retention, "retention", defaults.Store.Retention, "how long a finished call answers its handles and its key")
-	flags.Var(byteSize{&store.HistorySize, defaults.Store.HistorySize}, "history-size", "most history to keep")
-	flags.DurationVar(&store.HistoryAge, "history-age", defaults.Store.HistoryAge, "how long history is kept")
+	flags.Var(byteSize{&store.JournalBytes, defaults.JournalBytes}, "journal-size", "size of the journals at which new durable calls are refused")
+	flags.DurationVar(&store.Retention, "retention", defaults.Retention, "how long a finished call answers its handles and its key")
+	flags.Var(byteSize{&store.HistoryBytes, defaults.HistoryBytes}, "history-size", "most history to keep")
+	flags.DurationVar(&store.HistoryAge, "history-age", defaults.HistoryAge, "how long history is kept")
 	flags.BoolVar(&f.cfg.Private, "private", false, "keep the payloads of all calls out of history")
 }
 
-func (f *nodeFlags) addLimits(flags *pflag.FlagSet, defaults cluster.NodeConfig) {
-	http, limits, timeouts := &f.cfg.HTTP, &f.cfg.Limits, &f.cfg.Timeouts
-	flags.Var(byteSize{&http.MaxMessageBytes, defaults.HTTP.MaxMessageBytes}, "max-message-size", "largest request, result or step value")
-	flags.IntVar(&http.MaxJSONDepth, "max-json-depth", 128, "deepest nesting of a request")
-	flags.IntVar(&limits.Calls, "max-calls", defaults.Limits.Calls, "most calls in flight on this node")
-	flags.IntVar(&limits.TenantCalls, "max-tenant-calls", defaults.Limits.TenantCalls, "most calls in flight of one tenant")
-	flags.IntVar(&limits.TenantRate, "max-tenant-rate", defaults.Limits.TenantRate, "most new calls per second of one tenant")
-	flags.IntVar(&limits.TenantQuestions, "max-tenant-questions", defaults.Limits.TenantQuestions, "most calls of one tenant that wait on a question")
-	flags.IntVar(&limits.TenantSessions, "max-tenant-sessions", defaults.Limits.TenantSessions, "most sessions of one tenant")
-	flags.Var(byteSize{&http.MaxTenantBytes, defaults.HTTP.MaxTenantBytes}, "max-tenant-bytes", "most bytes in one tenant's requests in flight")
-	flags.IntVar(&http.MaxTenantStreams, "max-tenant-streams", 50_000, "most sockets and subscriptions of one tenant")
-	flags.IntVar(&limits.Steps, "max-steps", defaults.Limits.Steps, "most steps and questions of one call")
-	flags.IntVar(&limits.Depth, "max-depth", defaults.Limits.Depth, "deepest nesting of calls")
-	flags.IntVar(&limits.Attempts, "max-attempts", defaults.Limits.Attempts, "most attempts of a call that die in a row")
-	flags.IntVar(&http.PageSize, "page-size", 1000, "most entries in one page of a list")
+func (f *nodeFlags) addLimits(flags *pflag.FlagSet) {
+	http, limits, timeouts := &f.cfg.Transport, &f.cfg.Limits, &f.cfg.Timeouts
+	flags.Var(byteSize{&http.MaxMessageBytes, defaults.MessageBytes}, "max-message-size", "largest request, result or step value")
+	flags.IntVar(&http.MaxJSONDepth, "max-json-depth", defaults.JSONDepth, "deepest nesting of a request")
+	flags.IntVar(&limits.Calls, "max-calls", defaults.Calls, "most calls in flight on this node")
+	flags.IntVar(&limits.TenantCalls, "max-tenant-calls", defaults.TenantCalls, "most calls in flight of one tenant")
+	flags.IntVar(&limits.TenantRate, "max-tenant-rate", defaults.TenantRate, "most new calls per second of one tenant")
+	flags.IntVar(&limits.TenantQuestions, "max-tenant-questions", defaults.TenantQuestions, "most calls of one tenant that wait on a question")
+	flags.IntVar(&limits.TenantSessions, "max-tenant-sessions", defaults.TenantSessions, "most sessions of one tenant")
+	flags.Var(byteSize{&http.MaxTenantBytes, defaults.TenantBytes}, "max-tenant-bytes", "most bytes in one tenant's requests in flight")
+	flags.IntVar(&http.MaxTenantStreams, "max-tenant-streams", defaults.TenantStreams, "most sockets and subscriptions of one tenant")
+	flags.IntVar(&limits.Steps, "max-steps", defaults.Steps, "most steps and questions of one call")
+	flags.IntVar(&limits.Depth, "max-depth", defaults.Depth, "deepest nesting of calls")
+	flags.IntVar(&limits.Attempts, "max-attempts", defaults.Attempts, "most attempts of a call that die in a row")
+	flags.IntVar(&http.PageSize, "page-size", defaults.PageSize, "most entries in one page of a list")
 
 	flags.DurationVar(&http.ListTTL, "list-ttl", 0, "how long a client may cache a list")
-	flags.DurationVar(&http.ReadTimeout, "read-timeout", 30*time.Second, "how long a client may take to send a request")
-	flags.DurationVar(&http.KeepAlive, "keep-alive", 15*time.Second, "how often a quiet stream is written to")
-	flags.DurationVar(&timeouts.Question, "question-timeout", defaults.Timeouts.Question, "how long a question stays open, unless it says otherwise")
-	flags.DurationVar(&timeouts.Suspend, "suspend-after", defaults.Timeouts.Suspend, "how long a durable call only waits before it leaves memory")
-	flags.DurationVar(&timeouts.Resume, "resume-timeout", defaults.Timeouts.Resume, "how long a call goes on for a client that lost its stream")
-	flags.DurationVar(&timeouts.Cancel, "cancel-timeout", defaults.Timeouts.Cancel, "how long a cancelled handler may take to return")
-	flags.DurationVar(&timeouts.Queue, "queue-timeout", defaults.Timeouts.Queue, "how long a call waits for a worker with room")
-	flags.DurationVar(&timeouts.WorkerRestart, "worker-restart-timeout", defaults.Timeouts.WorkerRestart, "how long the tools of a worker that has gone stay listed")
-	flags.DurationVar(&timeouts.SessionIdle, "session-idle", defaults.Timeouts.SessionIdle, "how long an unused session is kept")
+	flags.DurationVar(&http.ReadTimeout, "read-timeout", defaults.ReadTimeout, "how long a client may take to send a request")
+	flags.DurationVar(&http.KeepAlive, "keep-alive", defaults.KeepAlive, "how often a quiet stream is written to")
+	flags.DurationVar(&timeouts.Question, "question-timeout", defaults.Question, "how long a question stays open, unless it says otherwise")
+	flags.DurationVar(&timeouts.Suspend, "suspend-after", defaults.Suspend, "how long a durable call only waits before it leaves memory")
+	flags.DurationVar(&timeouts.Resume, "resume-timeout", defaults.Resume, "how long a call goes on for a client that lost its stream")
+	flags.DurationVar(&timeouts.Cancel, "cancel-timeout", defaults.Cancel, "how long a cancelled handler may take to return")
+	flags.DurationVar(&timeouts.Queue, "queue-timeout", defaults.Queue, "how long a call waits for a worker with room")
+	flags.DurationVar(&timeouts.WorkerRestart, "worker-restart-timeout", defaults.WorkerRestart, "how long the tools of a worker that has gone stay listed")
+	flags.DurationVar(&timeouts.SessionIdle, "session-idle", defaults.SessionIdle, "how long an unused session is kept")
 }
 
 // byteSize is a flag such as 16MiB. Unset, it leaves its value 0 and shows the default that 0 stands for.

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/callstead/callstead/cluster"
+	"github.com/callstead/callstead/internal/defaults"
 	"github.com/callstead/callstead/internal/demo"
 )
 
@@ -23,7 +24,7 @@ func (f *processFlags) add(flags *pflag.FlagSet, nats *cluster.NATS) {
 	flags.SortFlags = false
 	flags.BoolVar(&f.demo, "demo", false, "serve the demo tools too")
 	flags.StringVar(&nats.URL, "nats", "", "`URL` of the NATS to use, or several with commas between them")
-	flags.StringVar(&nats.Namespace, "namespace", cluster.DefaultNodeConfig().NATS.Namespace, "keeps this cluster apart from others on the same NATS")
+	flags.StringVar(&nats.Namespace, "namespace", defaults.Namespace, "keeps this cluster apart from others on the same NATS")
 	flags.StringVar(&nats.Token, "nats-token", "", "token for NATS; an embedded NATS demands it of all who connect")
 	flags.StringVar(&nats.CredentialsFile, "nats-creds", "", "`FILE` with a NATS user's JWT and seed")
 	flags.StringVar(&nats.NKeyFile, "nats-nkey", "", "`FILE` with an NKey seed")

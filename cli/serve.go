@@ -16,6 +16,7 @@ import (
 	"github.com/callstead/callstead/call"
 	"github.com/callstead/callstead/cluster"
 	"github.com/callstead/callstead/internal/auth"
+	"github.com/callstead/callstead/internal/defaults"
 	"github.com/callstead/callstead/internal/embedded"
 	"github.com/callstead/callstead/internal/term"
 )
@@ -84,27 +85,27 @@ func (a *app) serve(ctx context.Context, f *nodeFlags) (err error) {
 		return err
 	}
 	defer finish()
-	if f.cfg.NATS.URL != "" && f.cfg.Embedded.DataDir != cluster.DefaultNodeConfig().Embedded.DataDir {
+	if f.cfg.NATS.URL != "" && f.cfg.Embedded.DataDir != defaults.DataDir {
 		log.Warn("--data is not used: the NATS of --nats keeps the store")
 	}
 	cfg := &f.cfg
 	cfg.Logger, f.auth.Logger, cfg.Embedded.Insecure = log, log, f.insecure
-	if cfg.HTTP.Authenticate, err = auth.New(ctx, f.auth); err != nil {
+	if cfg.Transport.Authenticate, err = auth.New(ctx, f.auth); err != nil {
 		return err
 	}
 	if f.auth.Issuer != "" {
-		cfg.HTTP.AuthorizationServers = []string{f.auth.Issuer}
+		cfg.Transport.AuthorizationServers = []string{f.auth.Issuer}
 	}
 
 	// The ports are opened first, so that a taken one stops the node before it has done anything.
-	public, admin, err := f.listen(cfg.HTTP.Authenticate != nil)
+	public, admin, err := f.listen(cfg.Transport.Authenticate != nil)
 	if err != nil {
 		return err
 	}
 	defer public.close()
 	defer admin.close()
 	if public != nil {
-		cfg.HTTP.PublicURL = cmp.Or(cfg.HTTP.PublicURL, public.url)
+		cfg.Transport.PublicURL = cmp.Or(cfg.Transport.PublicURL, public.url)
 	}
 	node, err := cluster.NewNode(a.reg, *cfg)
 	if err != nil {
@@ -122,8 +123,8 @@ func (a *app) serve(ctx context.Context, f *nodeFlags) (err error) {
 	}
 
 	ended := make(chan error, 3)
-	public.serve(node.Handler(), cfg.HTTP.ReadTimeout, log, ended)
-	admin.serve(node.AdminHandler(), cfg.HTTP.ReadTimeout, log, ended)
+	public.serve(node.Handler(), cfg.Transport.ReadTimeout, log, ended)
+	admin.serve(node.AdminHandler(), cfg.Transport.ReadTimeout, log, ended)
 	if f.stdio {
 		// The stream outlives ctx, since a draining node still answers on it.
 		go func() { ended <- node.Transports().ServeStream(context.WithoutCancel(ctx), a.stdin, a.stdout) }()

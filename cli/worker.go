@@ -3,12 +3,12 @@ package cli
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/callstead/callstead/cluster"
+	"github.com/callstead/callstead/internal/defaults"
 )
 
 type workerFlags struct {
@@ -18,8 +18,8 @@ type workerFlags struct {
 
 func (f *workerFlags) add(flags *pflag.FlagSet) {
 	f.processFlags.add(flags, &f.cfg.NATS)
-	flags.IntVar(&f.cfg.Concurrency, "concurrency", 256, "most handlers that work at once; one that waits on a question does not count")
-	flags.DurationVar(&f.cfg.OrphanGrace, "orphan-grace", time.Minute, "how long a handler goes on while no node owns its call")
+	flags.IntVar(&f.cfg.Concurrency, "concurrency", defaults.Concurrency, "most handlers that work at once; one that waits on a question does not count")
+	flags.DurationVar(&f.cfg.OrphanGrace, "orphan-grace", defaults.OrphanGrace, "how long a handler goes on while no node owns its call")
 }
 
 func (a *app) workerCommand() *cobra.Command {

@@ -25,24 +25,31 @@ type CallOptions struct {
 	// IdempotencyKey makes the call safe to repeat. A second call with the same
 	// caller, hidden context, tool and key joins the first instead of running.
 	IdempotencyKey string
+
+	_ [0]func() // not comparable, so that a field of any type can be added
 }
 
 // Meta returns the options as a request's _meta, for the SDK's own methods.
-// The map is new, so more can be added to it. Nil options give an empty one.
-func (o *CallOptions) Meta() mcp.Meta {
+// The map is new, so more can be added to it.
+func (o CallOptions) Meta() mcp.Meta {
 	meta := mcp.Meta{}
-	if o != nil && o.Hidden != nil {
+	if o.Hidden != nil {
 		meta[dial.ContextKey] = o.Hidden
 	}
-	if o != nil && o.IdempotencyKey != "" {
+	if o.IdempotencyKey != "" {
 		meta[dial.IdempotencyKey] = o.IdempotencyKey
 	}
 	return meta
 }
 
-// Call calls a tool and decodes its result as [Decode] does. Options may be nil.
-func Call[Out any](ctx context.Context, session *mcp.ClientSession, tool string, arguments any, opts *CallOptions) (Out, error) {
-	result, err := session.CallTool(ctx, &mcp.CallToolParams{Meta: opts.Meta(), Name: tool, Arguments: arguments})
+// Call calls a tool and decodes its result as [Decode] does.
+// Args is anything that marshals to an object, or nil.
+func Call[Out any](ctx context.Context, session *mcp.ClientSession, tool string, args any, options ...CallOptions) (Out, error) {
+	params := &mcp.CallToolParams{Name: tool, Arguments: args}
+	if len(options) > 0 {
+		params.Meta = options[len(options)-1].Meta()
+	}
+	result, err := session.CallTool(ctx, params)
 	if err != nil {
 		var none Out
 		return none, err

@@ -33,7 +33,7 @@ func TestContextAndKeyReachTheServerOverBothTransports(t *testing.T) {
 		client.PipeTransport(server.Pipe()),
 		&client.WebSocketTransport{URL: "ws" + strings.TrimPrefix(peer.Listen(t, server.Handler()), "http") + "/ws"},
 	} {
-		got, err := client.Call[meta](t.Context(), connect(t, transport), "meta", nil, &client.CallOptions{Hidden: user{"ann"}, IdempotencyKey: "k"})
+		got, err := client.Call[meta](t.Context(), connect(t, transport), "meta", nil, client.CallOptions{Hidden: user{"ann"}, IdempotencyKey: "k"})
 		if err != nil || got != (meta{user{"ann"}, "k"}) {
 			t.Errorf("%T: got %+v, %v", transport, got, err)
 		}
@@ -43,20 +43,20 @@ func TestContextAndKeyReachTheServerOverBothTransports(t *testing.T) {
 func TestAResultIsTextOrJSONOrAnError(t *testing.T) {
 	session := connect(t, client.PipeTransport(peer.New().Pipe()))
 	type big struct{ N int64 }
-	if got, err := client.Call[big](t.Context(), session, "mirror", big{1<<53 + 1}, nil); got.N != 1<<53+1 {
+	if got, err := client.Call[big](t.Context(), session, "mirror", big{1<<53 + 1}); got.N != 1<<53+1 {
 		t.Errorf("got %v, %v", got, err)
 	}
 	if got, err := client.Decode[[]int](&mcp.CallToolResult{StructuredContent: map[string]any{"result": []int{7}}}); len(got) != 1 || got[0] != 7 {
 		t.Errorf("got %v, %v", got, err)
 	}
 	two := map[string]int{"n": 2}
-	if got, err := client.Call[string](t.Context(), session, "count", two, nil); got != "counted 2" {
+	if got, err := client.Call[string](t.Context(), session, "count", two); got != "counted 2" {
 		t.Errorf("got %q, %v", got, err)
 	}
-	if _, err := client.Call[big](t.Context(), session, "count", two, nil); err == nil || !strings.Contains(err.Error(), `"counted 2" is not a client_test.big`) {
+	if _, err := client.Call[big](t.Context(), session, "count", two); err == nil || !strings.Contains(err.Error(), `"counted 2" is not a client_test.big`) {
 		t.Errorf("got %v", err)
 	}
-	_, err := client.Call[string](t.Context(), session, "fail", nil, nil)
+	_, err := client.Call[string](t.Context(), session, "fail", nil)
 	if e, ok := errors.AsType[*client.ToolError](err); !ok || e.Error() != "out of\nstock" {
 		t.Errorf("got %v", err)
 	}

@@ -50,8 +50,8 @@ func ExampleCall() {
 	}
 	defer session.Close()
 
-	fmt.Println(client.Call[balance](ctx, session, "balance", nil, &client.CallOptions{Hidden: account{User: "ann"}}))
-	fmt.Println(client.Call[balance](ctx, session, "balance", nil, nil))
+	fmt.Println(client.Call[balance](ctx, session, "balance", nil, client.CallOptions{Hidden: account{User: "ann"}}))
+	fmt.Println(client.Call[balance](ctx, session, "balance", nil))
 	// Output:
 	// {ann 250} <nil>
 	// { 0} hidden context: "user" is required

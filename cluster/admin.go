@@ -15,12 +15,12 @@ import (
 // Where the node authenticates, it needs the scope "admin". Where it does not,
 // whoever reaches the handler can read, cancel and erase every call.
 func (n *Node) AdminHandler() http.Handler {
-	hosts := n.cfg.HTTP.AllowedHosts
-	if public, err := url.Parse(n.cfg.HTTP.PublicURL); err == nil && public.Host != "" {
+	hosts := n.cfg.Transport.AllowedHosts
+	if public, err := url.Parse(n.cfg.Transport.PublicURL); err == nil && public.Host != "" {
 		hosts = append(slices.Clone(hosts), public.Hostname())
 	}
 	return admin.New(admin.Config{
 		System: n.system, Operator: n.system, Observer: n.observer, MCP: n.transports.Streamable(),
-		Authenticate: n.cfg.HTTP.Authenticate, AllowedHosts: hosts, Logger: n.cfg.Logger,
+		Authenticate: n.cfg.Transport.Authenticate, AllowedHosts: hosts, Logger: n.cfg.Logger,
 	})
 }

@@ -47,8 +47,8 @@ func operate(t *testing.T, cfg cluster.NodeConfig) *operated {
 	o.Must(err)
 	t.Cleanup(func() { log.Close() })
 	cfg.InMemory, cfg.Logger = true, slog.New(slog.NewTextHandler(log, nil))
-	cfg.HTTP.AllowedHosts = []string{"*.ops.example"}
-	cfg.HTTP.Authenticate = func(r *http.Request) (transport.Identity, error) {
+	cfg.Transport.AllowedHosts = []string{"*.ops.example"}
+	cfg.Transport.Authenticate = func(r *http.Request) (transport.Identity, error) {
 		token, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
 		if !ok {
 			return transport.Identity{}, errors.New("no token")

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/callstead/callstead/internal/defaults"
 	"github.com/callstead/callstead/internal/pipe"
 	"github.com/callstead/callstead/internal/store"
 	"github.com/callstead/callstead/internal/wire"
@@ -31,8 +32,8 @@ type NodeConfig struct {
 	// Private keeps the payloads of every call out of history.
 	Private bool
 
-	// HTTP configures the transports.
-	HTTP transport.Options
+	// Transport configures HTTP, stdio and the other transports.
+	Transport transport.Config
 	// Logger is slog.Default() if nil.
 	Logger *slog.Logger
 }
@@ -69,6 +70,8 @@ type NATS struct {
 	// CAFile holds the certificates to trust. CertFile and KeyFile are this
 	// process's own, which an embedded NATS also serves.
 	CAFile, CertFile, KeyFile string
+
+	_ [0]func() // not comparable, so that a field of any type can be added
 }
 
 // Embedded configures a node's own NATS server, which by default opens no port.
@@ -97,16 +100,16 @@ type Store struct {
 	// Shards is the number of streams over which journals are spread, up to 32.
 	// It is fixed when the store is made. The default is 1.
 	Shards int
-	// JournalSize is the number of bytes of journals at which new durable calls
+	// JournalBytes is the number of bytes of journals at which new durable calls
 	// are refused, and likewise of sessions. The default is 1 GiB.
-	JournalSize int64
+	JournalBytes int64
 	// Retention is how long a finished call answers its handles, its task id and
 	// its idempotency key. The default is an hour.
 	Retention time.Duration
-	// HistorySize and HistoryAge bound the history of finished calls. The
+	// HistoryBytes and HistoryAge bound the history of finished calls. The
 	// defaults are 1 GiB, or 64 MiB in memory, and seven days.
-	HistorySize int64
-	HistoryAge  time.Duration
+	HistoryBytes int64
+	HistoryAge   time.Duration
 }
 
 // Limits bound what callers can ask of one node. A refusal names the limit.
@@ -149,45 +152,33 @@ type Timeouts struct {
 	SessionIdle time.Duration
 }
 
-const (
-	defaultConcurrency = 256
-	defaultOrphanGrace = time.Minute
-	// leastOrphanGrace spans two of an owner's attaches.
-	leastOrphanGrace = 10 * time.Second
-)
-
-// DefaultNodeConfig returns the values that the zero fields of a [NodeConfig] stand for.
-func DefaultNodeConfig() NodeConfig {
-	return NodeConfig{
-		NATS:     NATS{Namespace: "callstead"},
-		Embedded: Embedded{DataDir: "callstead-data"},
-		Store:    Store{JournalSize: 1 << 30, Retention: time.Hour, HistorySize: 1 << 30, HistoryAge: 7 * 24 * time.Hour},
-		Limits: Limits{
-			Calls: 40_000, TenantCalls: 10_000, TenantRate: 100_000, TenantQuestions: 250_000, TenantSessions: 1_000_000,
-			Steps: 100_000, Depth: 8, Attempts: 5,
-		},
-		Timeouts: Timeouts{
-			Question: time.Hour, Suspend: 30 * time.Second, Resume: time.Minute, Cancel: 10 * time.Second,
-			Queue: 10 * time.Second, WorkerRestart: time.Minute, SessionIdle: 7 * 24 * time.Hour,
-		},
-		HTTP: transport.Options{MaxMessageBytes: 16 << 20, MaxTenantBytes: 256 << 20},
+var (
+	defaultStore = Store{
+		JournalBytes: defaults.JournalBytes, Retention: defaults.Retention, HistoryBytes: defaults.HistoryBytes, HistoryAge: defaults.HistoryAge,
 	}
-}
+	defaultLimits = Limits{
+		Calls: defaults.Calls, TenantCalls: defaults.TenantCalls, TenantRate: defaults.TenantRate,
+		TenantQuestions: defaults.TenantQuestions, TenantSessions: defaults.TenantSessions,
+		Steps: defaults.Steps, Depth: defaults.Depth, Attempts: defaults.Attempts,
+	}
+	defaultTimeouts = Timeouts{
+		Question: defaults.Question, Suspend: defaults.Suspend, Resume: defaults.Resume, Cancel: defaults.Cancel,
+		Queue: defaults.Queue, WorkerRestart: defaults.WorkerRestart, SessionIdle: defaults.SessionIdle,
+	}
+)
 
 func (cfg *NodeConfig) embeds() bool { return cfg.NATS.URL == "" && cfg.NATS.Conn == nil }
 
 // complete fills in the defaults, and refuses what makes no sense.
 func (cfg *NodeConfig) complete() error {
-	defaults := DefaultNodeConfig()
 	if cfg.InMemory {
-		defaults.Store.HistorySize = 64 << 20
+		cfg.Store.HistoryBytes = cmp.Or(cfg.Store.HistoryBytes, defaults.HistoryBytesInMemory)
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
-	cfg.HTTP.Logger = cmp.Or(cfg.HTTP.Logger, cfg.Logger)
-	cfg.HTTP.MaxMessageBytes = cmp.Or(cfg.HTTP.MaxMessageBytes, defaults.HTTP.MaxMessageBytes)
-	cfg.HTTP.MaxTenantBytes = cmp.Or(cfg.HTTP.MaxTenantBytes, max(defaults.HTTP.MaxTenantBytes, cfg.HTTP.MaxMessageBytes))
-	cfg.Embedded.DataDir = cmp.Or(cfg.Embedded.DataDir, defaults.Embedded.DataDir)
-	err := errors.Join(fill(&cfg.Store, defaults.Store), fill(&cfg.Limits, defaults.Limits), fill(&cfg.Timeouts, defaults.Timeouts), cfg.NATS.complete())
+	cfg.Transport.MaxMessageBytes = cmp.Or(cfg.Transport.MaxMessageBytes, defaults.MessageBytes)
+	cfg.Transport.MaxTenantBytes = cmp.Or(cfg.Transport.MaxTenantBytes, max(defaults.TenantBytes, cfg.Transport.MaxMessageBytes))
+	cfg.Embedded.DataDir = cmp.Or(cfg.Embedded.DataDir, defaults.DataDir)
+	err := errors.Join(fill(&cfg.Store, defaultStore), fill(&cfg.Limits, defaultLimits), fill(&cfg.Timeouts, defaultTimeouts), cfg.NATS.complete())
 
 	switch e := cfg.Embedded; {
 	case err != nil:
@@ -198,8 +189,8 @@ func (cfg *NodeConfig) complete() error {
 		return fmt.Errorf("%d replicas are too many: JetStream keeps at most 5", cfg.Store.Replicas)
 	case cfg.Store.HistoryAge < time.Second:
 		return fmt.Errorf("a history age of %v is too short: the least is 1s", cfg.Store.HistoryAge)
-	case cfg.HTTP.MaxMessageBytes > pipe.MaxMessage/2:
-		return fmt.Errorf("a message size of %d bytes is too large: the most is %d", cfg.HTTP.MaxMessageBytes, pipe.MaxMessage/2)
+	case cfg.Transport.MaxMessageBytes > pipe.MaxMessage/2:
+		return fmt.Errorf("a message size of %d bytes is too large: the most is %d", cfg.Transport.MaxMessageBytes, pipe.MaxMessage/2)
 	case !cfg.embeds() && (e.Listen != "" || e.ClusterListen != "" || len(e.Peers) > 0 || e.Fsync || e.EncryptionKey != ""):
 		return errors.New("--nats-listen, --cluster-listen, --peers, --fsync and --encryption-key are for the embedded NATS, and cannot go with --nats")
 	case (e.ClusterListen == "") != (len(e.Peers) == 0):
@@ -209,7 +200,7 @@ func (cfg *NodeConfig) complete() error {
 }
 
 func (n *NATS) complete() error {
-	if n.Namespace = cmp.Or(n.Namespace, DefaultNodeConfig().NATS.Namespace); !wire.ValidToken(n.Namespace) {
+	if n.Namespace = cmp.Or(n.Namespace, defaults.Namespace); !wire.ValidToken(n.Namespace) {
 		return fmt.Errorf("the namespace %q is not valid: use up to 64 letters, digits, hyphens and underscores", n.Namespace)
 	}
 	if (n.CertFile == "") != (n.KeyFile == "") {
@@ -219,14 +210,14 @@ func (n *NATS) complete() error {
 }
 
 // fill gives the zero fields of a struct of numbers their defaults.
-func fill[T Store | Limits | Timeouts](settings *T, defaults T) error {
+func fill[T Store | Limits | Timeouts](settings *T, fallback T) error {
 	values := reflect.ValueOf(settings).Elem()
 	for field, value := range values.Fields() {
 		if value.Int() < 0 {
 			return fmt.Errorf("%s.%s is %v, but cannot be negative", values.Type().Name(), field.Name, value)
 		}
 		if value.IsZero() {
-			value.Set(reflect.ValueOf(defaults).FieldByIndex(field.Index))
+			value.Set(reflect.ValueOf(fallback).FieldByIndex(field.Index))
 		}
 	}
 	return nil

@@ -49,7 +49,7 @@ func witnessed(t *testing.T, ended func(*calls.State)) (*Node, []*mcp.ClientSess
 	acting.Observer = witness{n.observer, ended}
 	n.system, err = actors.New(acting)
 	bed.Must(err)
-	n.transports, err = transport.New(n.system, n.cfg.HTTP)
+	n.transports, n.stopTransports, err = transport.New(n.system, n.cfg.Transport, n.cfg.Logger)
 	bed.Must(err)
 	bed.Must(n.Start(t.Context()))
 	web := httptest.NewServer(n.Handler())

@@ -16,6 +16,7 @@ import (
 	"github.com/callstead/callstead/internal/admit"
 	"github.com/callstead/callstead/internal/calls"
 	"github.com/callstead/callstead/internal/core"
+	"github.com/callstead/callstead/internal/defaults"
 	"github.com/callstead/callstead/internal/dispatch"
 	"github.com/callstead/callstead/internal/embedded"
 	"github.com/callstead/callstead/internal/members"
@@ -41,6 +42,8 @@ type Node struct {
 	observer   *telemetry.Observer
 	system     core.Runtime
 	transports *transport.Server
+	// stopTransports is not a method of transports, where users could call it.
+	stopTransports func(ctx context.Context, handOver bool) error
 
 	// started says that the handlers may run, opened that the store has been
 	// found, and informed that the cluster's catalogue has been learnt.
@@ -75,7 +78,7 @@ func (n *Node) build(registry *runner.Registry) (err error) {
 		}
 		local = n.embedded
 	}
-	host := dispatch.HostConfig{Slots: cfg.Limits.Calls, OrphanGrace: defaultOrphanGrace, Log: log}
+	host := dispatch.HostConfig{Slots: cfg.Limits.Calls, OrphanGrace: defaults.OrphanGrace, Log: log}
 	if n.process, err = newProcess(wire.RoleNode, registry, cfg.NATS, local, host); err != nil {
 		return err
 	}
@@ -83,7 +86,7 @@ func (n *Node) build(registry *runner.Registry) (err error) {
 
 	keeping := store.Config{
 		Conn: p.conn, Namespace: p.ns, Node: p.id, Replicas: cfg.Store.Replicas, Shards: cfg.Store.Shards, InMemory: cfg.InMemory,
-		JournalBytes: cfg.Store.JournalSize, HistoryBytes: cfg.Store.HistorySize, HistoryAge: cfg.Store.HistoryAge,
+		JournalBytes: cfg.Store.JournalBytes, HistoryBytes: cfg.Store.HistoryBytes, HistoryAge: cfg.Store.HistoryAge,
 		SessionIdle: cfg.Timeouts.SessionIdle, Log: log,
 	}
 	if cfg.embeds() {
@@ -103,7 +106,7 @@ func (n *Node) build(registry *runner.Registry) (err error) {
 		return err
 	}
 	admin.AnswerSurveys(n.system, n.observer)
-	n.transports, err = transport.New(n.system, cfg.HTTP)
+	n.transports, n.stopTransports, err = transport.New(n.system, cfg.Transport, log)
 	return err
 }
 
@@ -123,19 +126,19 @@ func (n *Node) acting(registry *runner.Registry) actors.Config {
 	cfg, p := &n.cfg, n.process
 	limits, timeouts := cfg.Limits, cfg.Timeouts
 	callback := ""
-	if cfg.HTTP.PublicURL != "" {
-		callback = strings.TrimSuffix(cfg.HTTP.PublicURL, "/") + "/callback"
+	if cfg.Transport.PublicURL != "" {
+		callback = strings.TrimSuffix(cfg.Transport.PublicURL, "/") + "/callback"
 	}
 	return actors.Config{
 		Calls: calls.Config{
 			Node: p.id, CallbackURL: callback, Retention: cfg.Store.Retention,
 			Grace: timeouts.Resume, CancelGrace: timeouts.Cancel, QuestionTimeout: timeouts.Question, SuspendAfter: timeouts.Suspend,
-			MaxAttempts: limits.Attempts, MaxSteps: limits.Steps, MaxPayload: int(cfg.HTTP.MaxMessageBytes),
+			MaxAttempts: limits.Attempts, MaxSteps: limits.Steps, MaxPayload: int(cfg.Transport.MaxMessageBytes),
 		},
 		Registry: registry, Store: n.store, Sealer: n.sealer, Members: n.members, Pool: n.pool,
 		Gate: admit.New(admit.Limits{
 			Calls: limits.Calls, TenantCalls: limits.TenantCalls, TenantRate: limits.TenantRate, TenantWaiting: limits.TenantQuestions,
-			TenantBytes: cfg.HTTP.MaxTenantBytes,
+			TenantBytes: cfg.Transport.MaxTenantBytes,
 		}, n.observer.Refused),
 		Pipe: pipe.New(p.conn, p.ns.Actors(), p.id, cfg.Logger), Observer: n.observer, Log: cfg.Logger,
 		Private: cfg.Private, MaxDepth: limits.Depth, MaxSessions: limits.TenantSessions, SessionIdle: timeouts.SessionIdle,

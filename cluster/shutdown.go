@@ -35,9 +35,9 @@ func (n *Node) Drain(ctx context.Context) {
 		handOver := len(n.members.Nodes(false)) > 0
 		go func() {
 			defer close(d.quiet)
-			_ = n.transports.Shutdown(streams, handOver) // its only error is that of streams
+			_ = n.stopTransports(streams, handOver) // its only error is that of streams
 			<-d.refusing
-			_ = n.transports.Shutdown(streams, handOver) // for the requests that came since
+			_ = n.stopTransports(streams, handOver) // for the requests that came since
 		}()
 	})
 	grace, cancel := beforeLastWords(ctx)

@@ -6,13 +6,18 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/callstead/callstead/call"
 	"github.com/callstead/callstead/internal/codec"
+	"github.com/callstead/callstead/internal/defaults"
 	"github.com/callstead/callstead/internal/dispatch"
 	"github.com/callstead/callstead/internal/runner"
 	"github.com/callstead/callstead/internal/wire"
 )
+
+// leastOrphanGrace spans two of an owner's attaches.
+const leastOrphanGrace = 10 * time.Second
 
 // A Worker runs a registry's handlers for the nodes of a cluster. It opens no
 // port, and never touches the store.
@@ -21,7 +26,7 @@ type Worker struct{ process *process }
 // NewWorker connects to NATS, or begins to if that is down. The worker must be shut down.
 func NewWorker(reg *call.Registry, cfg WorkerConfig) (*Worker, error) {
 	host := dispatch.HostConfig{
-		Slots: cmp.Or(cfg.Concurrency, defaultConcurrency), OrphanGrace: cmp.Or(cfg.OrphanGrace, defaultOrphanGrace),
+		Slots: cmp.Or(cfg.Concurrency, defaults.Concurrency), OrphanGrace: cmp.Or(cfg.OrphanGrace, defaults.OrphanGrace),
 		Log: cmp.Or(cfg.Logger, slog.Default()),
 	}
 	switch err := cfg.NATS.complete(); {

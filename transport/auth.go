@@ -6,9 +6,30 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
+	"github.com/callstead/callstead/call"
 	"github.com/callstead/callstead/mcp"
 )
+
+// An Authenticator says who sent a request. An *[mcp.Error] with the code
+// [mcp.CodeUnavailable] is answered with 503, and any other error with 401. The
+// client reads the error's text.
+type Authenticator func(*http.Request) (Identity, error)
+
+// An Identity is what a credential proves.
+type Identity struct {
+	call.Caller
+	// Hidden holds the keys of the hidden context that the credential fixes.
+	// They win over what a request supplies.
+	Hidden map[string]json.RawMessage
+	// Expires, unless zero, is when sockets and idle streams that were opened
+	// with the credential are closed.
+	Expires time.Time
+	// Revoked, if set, is asked every [Config.KeepAlive] while such a socket or
+	// stream is open, and closes it by returning true.
+	Revoked func() bool
+}
 
 // metadataPath is where RFC 9728 puts the document that names a resource's authorization servers.
 const metadataPath = "/.well-known/oauth-protected-resource"

@@ -26,7 +26,7 @@ func (s *sink) SetWriteDeadline(time.Time) error { return nil }
 
 // repeatable returns a function that makes a call, and fails if its response is shorter than size.
 func repeatable(b testing.TB, version string, params obj, size int) func() {
-	f := newFleet(b, 1, transport.Options{})
+	f := newFleet(b, 1, transport.Config{})
 	c, handler := f.dial(b, "http", version, ""), f.nodes[0].Transports().Handler()
 	text := c.text(1, "tools/call", params)
 	body := strings.NewReader(text)

@@ -17,7 +17,7 @@ import (
 )
 
 func TestOneHandlerServesEveryTransportAndEra(t *testing.T) {
-	f := newFleet(t, 3, transport.Options{})
+	f := newFleet(t, 3, transport.Config{})
 	everyWay(t, func(t *testing.T, transport, version string) {
 		c := f.dial(t, transport, version, "")
 		c.call(with(tool("order", obj{"id": "tea"}), "_meta", obj{"progressToken": "p"})).wantText(t, "ordered 2 of tea")
@@ -42,7 +42,7 @@ func TestOneHandlerServesEveryTransportAndEra(t *testing.T) {
 }
 
 func TestIDsAndProgressTokensComeBackAsSent(t *testing.T) {
-	f := newFleet(t, 1, transport.Options{})
+	f := newFleet(t, 1, transport.Config{})
 	everyWay(t, func(t *testing.T, transport, version string) {
 		c := f.dial(t, transport, version, "")
 		for _, value := range []json.RawMessage{[]byte(`0`), []byte(`-1.5`), []byte(`12345678901234567890123`), []byte(`""`), []byte(`"a\n\u00e9"`)} {
@@ -58,7 +58,7 @@ func TestIDsAndProgressTokensComeBackAsSent(t *testing.T) {
 }
 
 func TestAClientHearsOnlyWhatItAskedFor(t *testing.T) {
-	f := newFleet(t, 2, transport.Options{})
+	f := newFleet(t, 2, transport.Config{})
 	everyWay(t, func(t *testing.T, transport, version string) {
 		c := f.dial(t, transport, version, "")
 		for level, want := range map[string]int{"warning": 0, "DEBUG": 1} {
@@ -80,7 +80,7 @@ func TestAClientHearsOnlyWhatItAskedFor(t *testing.T) {
 }
 
 func TestACancelledRequestStopsItsToolAndGetsNoResponse(t *testing.T) {
-	f := newFleet(t, 2, transport.Options{})
+	f := newFleet(t, 2, transport.Config{})
 	everyWay(t, func(t *testing.T, transport, version string) {
 		c, g := f.dial(t, transport, version, ""), f.newGate()
 		cancel := obj{"method": "notifications/cancelled", "params": obj{"requestId": "slow", "reason": "bored"}}
@@ -109,7 +109,7 @@ func TestACancelledRequestStopsItsToolAndGetsNoResponse(t *testing.T) {
 }
 
 func TestAClientIsToldWhenAnOperatorCancelsItsCall(t *testing.T) {
-	f := newFleet(t, 1, transport.Options{})
+	f := newFleet(t, 1, transport.Config{})
 	admin := httptest.NewServer(f.nodes[0].AdminHandler())
 	defer admin.Close()
 	for _, c := range []*client{f.dial(t, "http", legacy, ""), f.dial(t, "websocket", legacy, ""), f.dial(t, "http", modern, "")} {
@@ -134,7 +134,7 @@ func wantCause(t *testing.T, g *gate, mention string) {
 }
 
 func TestBadRequestsNameTheCauseAndDisturbNothing(t *testing.T) {
-	f := newFleet(t, 1, transport.Options{MaxJSONDepth: 10})
+	f := newFleet(t, 1, transport.Config{MaxJSONDepth: 10})
 	everyWay(t, func(t *testing.T, transport, version string) {
 		c := f.dial(t, transport, version, "")
 		c.do("no/such", nil).wantError(t, mcp.CodeMethodNotFound, "no/such")
@@ -164,7 +164,7 @@ func TestBadRequestsNameTheCauseAndDisturbNothing(t *testing.T) {
 
 func TestLargeMessagesArriveIntactOrAreRefusedAtOnce(t *testing.T) {
 	const limit = 3 << 20 // more than NATS takes in one message
-	f := newFleet(t, 2, transport.Options{MaxMessageBytes: limit})
+	f := newFleet(t, 2, transport.Config{MaxMessageBytes: limit})
 	for _, transport := range transports {
 		t.Run(transport, func(t *testing.T) {
 			c, text := f.dial(t, transport, legacy, ""), strings.Repeat("x", 2<<20)
@@ -185,7 +185,7 @@ func TestLargeMessagesArriveIntactOrAreRefusedAtOnce(t *testing.T) {
 }
 
 func TestListsArePagedInOneOrderOnEveryNode(t *testing.T) {
-	f := newFleet(t, 2, transport.Options{PageSize: 4})
+	f := newFleet(t, 2, transport.Config{PageSize: 4})
 	c := f.dial(t, "http", modern, "")
 	var names []string
 	for page := c.do("tools/list", nil); ; page = c.do("tools/list", obj{"cursor": page.get("result.nextCursor")}) {
@@ -204,7 +204,7 @@ func TestListsArePagedInOneOrderOnEveryNode(t *testing.T) {
 }
 
 func TestAClientIsSentOnlyWhatItsVersionKnows(t *testing.T) {
-	f := newFleet(t, 1, transport.Options{})
+	f := newFleet(t, 1, transport.Config{})
 	for version, newer := range map[string][]string{
 		"2024-11-05": {"resultType", "ttlMs", `"title":"Request"`, "outputSchema", "structuredContent", "readOnlyHint", `"waiting"`},
 		"2025-03-26": {"resultType", "ttlMs", `"title":"Request"`, "outputSchema", "structuredContent"},
@@ -227,7 +227,7 @@ func TestAClientIsSentOnlyWhatItsVersionKnows(t *testing.T) {
 }
 
 func TestBatchesAreAnsweredOnlyWhereTheyExist(t *testing.T) {
-	f := newFleet(t, 1, transport.Options{})
+	f := newFleet(t, 1, transport.Config{})
 	for _, transport := range transports {
 		t.Run(transport, func(t *testing.T) {
 			c := f.dial(t, transport, "2025-03-26", "")
@@ -248,7 +248,7 @@ func TestBatchesAreAnsweredOnlyWhereTheyExist(t *testing.T) {
 }
 
 func TestChangesReachSubscribersOnOtherNodes(t *testing.T) {
-	f := newFleet(t, 2, transport.Options{})
+	f := newFleet(t, 2, transport.Config{})
 	everyWay(t, func(t *testing.T, transport, version string) {
 		c := f.dial(t, transport, version, "")
 		notices := c.inbox
@@ -277,7 +277,7 @@ func TestChangesReachSubscribersOnOtherNodes(t *testing.T) {
 }
 
 func TestALegacyClientIsToldWhenAQuestionExpires(t *testing.T) {
-	c := newFleet(t, 1, transport.Options{}).dial(t, "http", legacy, "")
+	c := newFleet(t, 1, transport.Config{}).dial(t, "http", legacy, "")
 	id := c.request("tools/call", tool("hurry", nil))
 	question := c.next(t)
 	c.next(t).want(t, "method", "notifications/cancelled").want(t, "params.requestId", question.get("id"))

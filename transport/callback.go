@@ -14,7 +14,7 @@ const maxCallbackQuery = 32 << 10
 
 // Callback takes the browser that comes back from a URL question, and gives its
 // URL to the handler that waits for it, on whichever node that is. Handlers
-// send browsers to /callback under [Options.PublicURL], so mount it there.
+// send browsers to /callback under [Config.PublicURL], so mount it there.
 func (s *Server) Callback() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.drain.enter()
@@ -49,7 +49,7 @@ func (s *Server) admitBrowser(r *http.Request) int {
 			return callbackStatus(err)
 		}
 		if err := check(r, call.Caller(asking.Started.Caller)); err != nil {
-			s.opts.Logger.Warn("a browser that came back from a question was refused", "call", id, "error", err)
+			s.log.Warn("a browser that came back from a question was refused", "call", id, "error", err)
 			return http.StatusForbidden
 		}
 	}

@@ -18,14 +18,14 @@ const (
 
 var errShuttingDown = mcp.Errorf(mcp.CodeUnavailable, "this node is shutting down: connect again")
 
-// Shutdown drains the transports, and returns once no stream is left.
+// shutdown drains the transports, and returns once no stream is left.
 //
 // Idle streams and subscriptions end at once. With handOver, which says that
 // another node is alive, a call over Streamable HTTP gets a second to finish,
 // and then its client is told to come back for it. Other calls run on until ctx
-// ends; their clients then get an error, and Shutdown returns that of ctx.
+// ends; their clients then get an error, and shutdown returns that of ctx.
 // Requests, answers and cancels are served all the while.
-func (s *Server) Shutdown(ctx context.Context, handOver bool) error {
+func (s *Server) shutdown(ctx context.Context, handOver bool) error {
 	defer s.pairs.close()
 	s.drain.begin(handOver)
 	if s.drain.wait(ctx) {
@@ -79,7 +79,7 @@ func (d *drain) wait(ctx context.Context) bool {
 			return false
 		}
 	}
-	signal(d.quiet) // for another Shutdown that waits too
+	signal(d.quiet) // for another shutdown that waits too
 	return true
 }
 

@@ -21,7 +21,7 @@ func (n node) drain(ctx context.Context, handOver bool) <-chan error {
 }
 
 func TestADrainedNodeSendsItsClientsElsewhere(t *testing.T) {
-	f := newFleet(t, 2, transport.Options{})
+	f := newFleet(t, 2, transport.Config{})
 	leaving, staying := &fleet{nodes: f.nodes[:1]}, &fleet{nodes: f.nodes[1:]}
 	g := f.newGate()
 	old, fresh := leaving.dial(t, "http", legacy, ""), leaving.dial(t, "http", modern, "")
@@ -46,7 +46,7 @@ func TestADrainedNodeSendsItsClientsElsewhere(t *testing.T) {
 }
 
 func TestTheOfficialClientFollowsAHandOver(t *testing.T) {
-	f := newFleet(t, 2, transport.Options{})
+	f := newFleet(t, 2, transport.Config{})
 	var serving atomic.Int32
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		f.nodes[serving.Load()].Handler().ServeHTTP(w, r)
@@ -78,7 +78,7 @@ func TestTheOfficialClientFollowsAHandOver(t *testing.T) {
 }
 
 func TestDrainingEndsIdleStreamsAndLetsCallsFinish(t *testing.T) {
-	f := newFleet(t, 1, transport.Options{})
+	f := newFleet(t, 1, transport.Config{})
 	listener := f.dial(t, "http", modern, "")
 	listening := listener.request("subscriptions/listen", obj{"notifications": obj{"toolsListChanged": true}})
 	listener.next(t)
@@ -110,7 +110,7 @@ func TestDrainingEndsIdleStreamsAndLetsCallsFinish(t *testing.T) {
 }
 
 func TestCallsThatOutlastTheDrainAreToldSo(t *testing.T) {
-	f := newFleet(t, 1, transport.Options{})
+	f := newFleet(t, 1, transport.Config{})
 	var clients []*client
 	for _, transport := range transports {
 		c, g := f.dial(t, transport, modern, ""), f.newGate()

@@ -20,12 +20,12 @@ import (
 const greet = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"greet","_meta":{` +
 	`"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}}}`
 
-func startGreeter(opts transport.Options) *cluster.Node {
+func startGreeter(opts transport.Config) *cluster.Node {
 	tools := call.NewRegistry("greeter", "1.0.0")
 	call.AddTool(tools, call.Tool{Name: "greet"}, func(c *call.Context, _ struct{}) (string, error) {
 		return fmt.Sprintf("hello to %q over %s", c.Caller().Subject, c.Request().Transport), nil
 	})
-	node, err := cluster.NewNode(tools, cluster.NodeConfig{InMemory: true, HTTP: opts, Logger: slog.New(slog.DiscardHandler)})
+	node, err := cluster.NewNode(tools, cluster.NodeConfig{InMemory: true, Transport: opts, Logger: slog.New(slog.DiscardHandler)})
 	if err == nil {
 		err = node.Start(context.Background())
 	}
@@ -47,7 +47,7 @@ func printText(r io.Reader) {
 
 // A program mounts MCP in its own mux, behind its own check of who is calling.
 func ExampleServer_Streamable() {
-	node := startGreeter(transport.Options{Authenticate: func(r *http.Request) (transport.Identity, error) {
+	node := startGreeter(transport.Config{Authenticate: func(r *http.Request) (transport.Identity, error) {
 		user := r.Header.Get("X-Forwarded-User") // set by a proxy that only it can pass
 		if user == "" {
 			return transport.Identity{}, errors.New("sign in first")
@@ -72,7 +72,7 @@ func ExampleServer_Streamable() {
 
 // A stdio server passes os.Stdin and os.Stdout.
 func ExampleServer_ServeStream() {
-	node := startGreeter(transport.Options{})
+	node := startGreeter(transport.Config{})
 	defer node.Shutdown(context.Background()) //nolint:errcheck // nothing is left to drain
 
 	var stdout strings.Builder
@@ -84,7 +84,7 @@ func ExampleServer_ServeStream() {
 }
 
 func ExampleServer_Pipe() {
-	node := startGreeter(transport.Options{})
+	node := startGreeter(transport.Config{})
 	defer node.Shutdown(context.Background()) //nolint:errcheck // nothing is left to drain
 
 	pipe := node.Transports().Pipe(transport.Identity{Caller: call.Caller{Subject: "ann"}})

@@ -78,7 +78,7 @@ func (x *exchange) run(serve func(*exchange) error) {
 	x.scratch = newBuffer()
 	defer func() {
 		if bug := recover(); bug != nil {
-			x.opts.Logger.Error("serving a request panicked", "method", x.msg.Method, "panic", bug, "stack", string(debug.Stack()))
+			x.log.Error("serving a request panicked", "method", x.msg.Method, "panic", bug, "stack", string(debug.Stack()))
 			x.fail(mcp.Errorf(mcp.CodeInternalError, "internal error: the server's log has the cause"))
 		}
 		x.end(response{})

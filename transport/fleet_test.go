@@ -52,12 +52,12 @@ type node struct {
 // url returns that of the next node.
 func (f *fleet) url() string { return f.nodes[int(f.turn.Add(1))%len(f.nodes)].url }
 
-func newFleet(t testing.TB, size int, opts transport.Options) *fleet {
+func newFleet(t testing.TB, size int, opts transport.Config) *fleet {
 	t.Helper()
 	if test, ok := t.(*testing.T); ok {
 		test.Parallel()
 	}
-	config := cluster.NodeConfig{InMemory: size == 1, HTTP: opts}
+	config := cluster.NodeConfig{InMemory: size == 1, Transport: opts}
 	if size > 1 {
 		config.NATS.URL = startNATS(t).ClientURL()
 	}
@@ -75,7 +75,7 @@ func startNATS(t testing.TB) *server.Server {
 }
 
 func startFleet(t testing.TB, size int, config cluster.NodeConfig) *fleet {
-	opts := config.HTTP
+	opts := config.Transport
 	config.Logger = slog.New(slog.DiscardHandler)
 	f := new(fleet)
 	var starting sync.WaitGroup
@@ -84,7 +84,7 @@ func startFleet(t testing.TB, size int, config cluster.NodeConfig) *fleet {
 		web := httptest.NewUnstartedServer(nil)
 		n.url = "http://" + web.Listener.Addr().String()
 		if opts.PublicURL == "" {
-			config.HTTP.PublicURL = n.url
+			config.Transport.PublicURL = n.url
 		}
 		n.Node = must(cluster.NewNode(n.registry, config))
 		starting.Go(func() { must(0, n.Start(t.Context())) })
@@ -136,7 +136,7 @@ func receive[T any](t testing.TB, c <-chan T) T {
 
 func (f *fleet) registry() *call.Registry {
 	reg := call.NewRegistry("test", "1.0.0")
-	reg.Describe(call.Server{Title: "Test", Instructions: "Call the tools."})
+	reg.Describe(call.ServerInfo{Title: "Test", Instructions: "Call the tools."})
 	demo.Add(reg)
 	call.AddTool(reg, call.Tool{Name: "wait", ReadOnly: true, Task: call.TaskOptional}, func(c *call.Context, in struct {
 		Gate string `json:"gate"`
@@ -203,8 +203,8 @@ var identities = map[string]transport.Identity{
 	"ann-again": {Caller: call.Caller{Subject: "ann", Tenant: "acme", Scopes: []string{"admin"}}},
 	"other-ann": {Caller: call.Caller{Subject: "ann", Tenant: "other"}},
 	"host": {
-		Caller:  call.Caller{Subject: "host", Tenant: "acme", Scopes: []string{"context"}},
-		Context: map[string]json.RawMessage{"plan": json.RawMessage(`"free"`)},
+		Caller: call.Caller{Subject: "host", Tenant: "acme", Scopes: []string{"context"}},
+		Hidden: map[string]json.RawMessage{"plan": json.RawMessage(`"free"`)},
 	},
 }
 

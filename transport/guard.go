@@ -20,7 +20,7 @@ type guard struct {
 	public, prefix string
 }
 
-func newGuard(opts Options) (*guard, error) {
+func newGuard(opts Config) (*guard, error) {
 	g := new(guard)
 	for _, host := range opts.AllowedHosts {
 		if host == "" || strings.Contains(host, "/") {

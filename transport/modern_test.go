@@ -13,7 +13,7 @@ import (
 )
 
 func TestARoundThatIsSentAgainDoesNoNewWork(t *testing.T) {
-	f := newFleet(t, 2, transport.Options{})
+	f := newFleet(t, 2, transport.Config{})
 	c, id := f.dial(t, "http", modern, ""), rand.Text()
 	order := tool("order", obj{"id": id, "n": 1})
 	first := c.do("tools/call", order)
@@ -36,7 +36,7 @@ func wantSteps(t *testing.T, id string, want ...string) {
 }
 
 func TestARequestStateContinuesOnlyItsOwnRequest(t *testing.T) {
-	c := newFleet(t, 1, transport.Options{}).dial(t, "http", modern, "")
+	c := newFleet(t, 1, transport.Config{}).dial(t, "http", modern, "")
 	order := with(tool("order", obj{"id": "tea", "n": 1}), "_meta", obj{"callstead/context": obj{"user": "ann"}})
 	next := nextRound(order, c.do("tools/call", order))
 	for _, changed := range []obj{
@@ -51,7 +51,7 @@ func TestARequestStateContinuesOnlyItsOwnRequest(t *testing.T) {
 }
 
 func TestAnIdempotencyKeyFindsTheFirstCall(t *testing.T) {
-	f := newFleet(t, 2, transport.Options{})
+	f := newFleet(t, 2, transport.Config{})
 	everyWay(t, func(t *testing.T, transport, version string) {
 		c, id := f.dial(t, transport, version, ""), rand.Text()
 		keyed := with(tool("notify", obj{"id": id}), "_meta", obj{"callstead/idempotencyKey": id})
@@ -85,7 +85,7 @@ func (c *client) startTask(params obj) obj {
 }
 
 func TestATaskIsPolledAnsweredAndCancelledFromAnyNode(t *testing.T) {
-	f := newFleet(t, 3, transport.Options{})
+	f := newFleet(t, 3, transport.Config{})
 	for _, transport := range transports {
 		t.Run(transport, func(t *testing.T) {
 			c, g := f.dial(t, transport, modern, ""), f.newGate()
@@ -107,7 +107,7 @@ func TestATaskIsPolledAnsweredAndCancelledFromAnyNode(t *testing.T) {
 }
 
 func TestASubscriptionFollowsATask(t *testing.T) {
-	f := newFleet(t, 2, transport.Options{})
+	f := newFleet(t, 2, transport.Config{})
 	c, g := f.dial(t, "http", modern, ""), f.newGate()
 	id := c.startTask(g.quietCall())["taskId"].(string)
 	c.request("subscriptions/listen", obj{"notifications": obj{"taskIds": []string{"unknown", id}}})

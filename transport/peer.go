@@ -39,7 +39,7 @@ func newPeer(identity Identity, verified bool) *peer {
 	if identity.Tenant != "" {
 		fixed = rawjson.AppendString(rawjson.AppendName(fixed, "tenant"), identity.Tenant)
 	}
-	for name, value := range identity.Context {
+	for name, value := range identity.Hidden {
 		if name == "subject" && identity.Subject != "" || name == "tenant" && identity.Tenant != "" {
 			continue
 		}

@@ -25,7 +25,7 @@ type quotas struct {
 	streams  quota
 }
 
-func newQuotas(opts Options, refused func(flag string)) *quotas {
+func newQuotas(opts Config, refused func(flag string)) *quotas {
 	bytes := pastLimit(refused, "max-tenant-bytes", "this tenant's requests in flight would take more than "+humanize.IBytes(uint64(opts.MaxTenantBytes)))
 	streams := pastLimit(refused, "max-tenant-streams", "this tenant has "+humanize.Comma(int64(opts.MaxTenantStreams))+" sockets and subscriptions open")
 	return &quotas{

@@ -20,7 +20,7 @@ import (
 )
 
 // A tenant has room for one padded request, and not for two.
-var tight = transport.Options{Authenticate: authenticate, MaxMessageBytes: 1 << 20, MaxTenantBytes: 1 << 20}
+var tight = transport.Config{Authenticate: authenticate, MaxMessageBytes: 1 << 20, MaxTenantBytes: 1 << 20}
 
 func padded(params obj) obj {
 	return with(params, "_meta", obj{"padding": strings.Repeat("x", 700<<10)})
@@ -112,7 +112,7 @@ func TestMessagesOfUnknownSizeCountWhileTheyArrive(t *testing.T) {
 }
 
 func TestATenantsStreamsOfEveryKindShareOneLimit(t *testing.T) {
-	f := newFleet(t, 1, transport.Options{Authenticate: authenticate, MaxTenantStreams: 1})
+	f := newFleet(t, 1, transport.Config{Authenticate: authenticate, MaxTenantStreams: 1})
 	socket := f.dial(t, "websocket", legacy, "ann")
 	old, c := f.dial(t, "http", legacy, "ann"), f.dial(t, "http", modern, "ann")
 	listen := c.text(1, "subscriptions/listen", obj{"notifications": obj{}})
@@ -134,7 +134,7 @@ func TestATenantsStreamsOfEveryKindShareOneLimit(t *testing.T) {
 func TestStreamsEndWhenTheirCredentialIsRevokedAndNoSooner(t *testing.T) {
 	var revoked atomic.Bool
 	var asked atomic.Int64
-	f := newFleet(t, 1, transport.Options{KeepAlive: 5 * time.Millisecond, Authenticate: func(*http.Request) (transport.Identity, error) {
+	f := newFleet(t, 1, transport.Config{KeepAlive: 5 * time.Millisecond, Authenticate: func(*http.Request) (transport.Identity, error) {
 		return transport.Identity{Revoked: func() bool { asked.Add(1); return revoked.Load() }}, nil
 	}})
 	socket := f.dial(t, "websocket", modern, "")

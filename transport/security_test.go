@@ -16,7 +16,7 @@ import (
 var identified = []string{"http", "websocket", "sse", "memory"}
 
 func TestHandlesServeOnlyTheirCaller(t *testing.T) {
-	f := newFleet(t, 2, transport.Options{Authenticate: authenticate})
+	f := newFleet(t, 2, transport.Config{Authenticate: authenticate})
 	for _, transport := range identified {
 		t.Run(transport+"/modern", func(t *testing.T) {
 			ann, other := f.dial(t, transport, modern, "ann"), f.dial(t, transport, modern, "other-ann")
@@ -67,7 +67,7 @@ func TestHandlesServeOnlyTheirCaller(t *testing.T) {
 }
 
 func TestTheCredentialDecidesScopesAndHiddenContext(t *testing.T) {
-	f := newFleet(t, 1, transport.Options{Authenticate: authenticate})
+	f := newFleet(t, 1, transport.Config{Authenticate: authenticate})
 	supplying := with(tool("whoami", nil), "_meta", obj{"callstead/context": obj{"user": "bob", "tenant": "other", "plan": "gold"}})
 	for _, transport := range identified {
 		ann := f.dial(t, transport, modern, "ann")
@@ -91,7 +91,7 @@ func TestTheCredentialDecidesScopesAndHiddenContext(t *testing.T) {
 }
 
 func TestAClientWithoutACredentialLearnsWhereToGetOne(t *testing.T) {
-	f := newFleet(t, 1, transport.Options{Authenticate: authenticate, AuthorizationServers: []string{"https://issuer.example"}})
+	f := newFleet(t, 1, transport.Config{Authenticate: authenticate, AuthorizationServers: []string{"https://issuer.example"}})
 	for _, path := range []string{"/mcp", "/ws", "/sse"} {
 		metadata := f.url() + "/.well-known/oauth-protected-resource" + path
 		challenge := fetch(t, http.MethodGet, f.url()+path, "").wantStatus(t, http.StatusUnauthorized).header.Get("WWW-Authenticate")
@@ -106,7 +106,7 @@ func TestAClientWithoutACredentialLearnsWhereToGetOne(t *testing.T) {
 }
 
 func TestStreamsEndWhenTheirCredentialExpires(t *testing.T) {
-	f := newFleet(t, 1, transport.Options{Authenticate: authenticate})
+	f := newFleet(t, 1, transport.Config{Authenticate: authenticate})
 	f.connect(t, "websocket", "brief").rest(t)
 	f.connect(t, "sse", "brief").rest(t)
 	f.dial(t, "http", legacy, "brief").resume("").rest(t)
@@ -115,7 +115,7 @@ func TestStreamsEndWhenTheirCredentialExpires(t *testing.T) {
 }
 
 func TestOnlyKnownHostsAndOriginsAreServed(t *testing.T) {
-	f := newFleet(t, 1, transport.Options{
+	f := newFleet(t, 1, transport.Config{
 		PublicURL: "https://mcp.example/tools/", AllowedHosts: []string{"*.Internal", "lb:8080"}, AllowedOrigins: []string{"https://App.example:443/"},
 	})
 	ping := encode(obj{"id": 1, "method": "ping"})
@@ -153,7 +153,7 @@ func TestOnlyKnownHostsAndOriginsAreServed(t *testing.T) {
 }
 
 func TestABrowserComesBackOnceToAnyNode(t *testing.T) {
-	f := newFleet(t, 2, transport.Options{Authenticate: authenticate, CheckBrowser: func(r *http.Request, asked call.Caller) error {
+	f := newFleet(t, 2, transport.Config{Authenticate: authenticate, CheckBrowser: func(r *http.Request, asked call.Caller) error {
 		if r.Header.Get("Cookie") != asked.Subject {
 			return errors.New("someone else")
 		}

@@ -1,8 +1,10 @@
 package transport
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"strings"
 
@@ -13,7 +15,8 @@ import (
 // A Server is the transports of one node.
 type Server struct {
 	sys    core.System
-	opts   Options
+	opts   Config
+	log    *slog.Logger
 	guard  *guard
 	drain  *drain
 	pairs  pairs
@@ -26,28 +29,30 @@ type Server struct {
 	signature []byte
 }
 
-// New returns the transports of a node's actors. Package cluster calls it.
-func New(sys core.System, opts Options) (*Server, error) {
+// New is for package cluster, which alone can call it: use Node.Transports. The
+// function that it returns drains the server.
+func New(sys core.System, opts Config, log *slog.Logger) (*Server, func(ctx context.Context, handOver bool) error, error) {
 	opts, err := opts.withDefaults()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	guard, err := newGuard(opts)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	info, _ := sys.Info()
 	info.Icons = nil // they can be large, so only server/discover has them
 	described, err := json.Marshal(info)
 	if err != nil {
-		return nil, fmt.Errorf("describe the server: %w", err)
+		return nil, nil, fmt.Errorf("describe the server: %w", err)
 	}
 	signature := append(append(rawjson.Quote(metaServerInfo), ':'), described...)
-	return &Server{sys: sys, opts: opts, guard: guard, drain: newDrain(), quotas: newQuotas(opts, sys.Refused), signature: signature}, nil
+	s := &Server{sys: sys, opts: opts, log: log, guard: guard, drain: newDrain(), quotas: newQuotas(opts, sys.Refused), signature: signature}
+	return s, s.shutdown, nil
 }
 
 // Handler serves /mcp, /ws, /sse, /callback and the OAuth protected-resource
-// metadata, both with and without the path prefix of [Options.PublicURL].
+// metadata, both with and without the path prefix of [Config.PublicURL].
 func (s *Server) Handler() http.Handler {
 	routes := map[string]http.Handler{
 		"/mcp":      s.Streamable(),

@@ -42,7 +42,7 @@ func TestAMillionReportsOfProgressLeaveASmallJournal(t *testing.T) {
 
 func TestASlowReaderGetsTheLatestProgressACountOfLostLogsAndAllElse(t *testing.T) {
 	const rows = 100_000
-	f := newFleet(t, 1, transport.Options{})
+	f := newFleet(t, 1, transport.Config{})
 	reported := make(chan struct{}, 1)
 	call.AddTool(f.nodes[0].registry, call.Tool{Name: "rows"}, func(c *call.Context, _ struct{}) (string, error) {
 		for row := 1; row <= rows; row++ {

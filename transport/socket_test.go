@@ -16,7 +16,7 @@ import (
 )
 
 func TestStdioGoesOnAfterGarbageAndAnswersAllThatWasAsked(t *testing.T) {
-	f := newFleet(t, 1, transport.Options{})
+	f := newFleet(t, 1, transport.Config{})
 	probe, c := &client{version: modern, declares: obj{}}, &client{version: legacy}
 	input := "\uFEFF" + probe.text(1, "server/discover", nil) + "\r\n\r\n  \ngarbage\n" +
 		c.text(2, "initialize", obj{"protocolVersion": legacy, "capabilities": asking}) + "\n" +
@@ -45,7 +45,7 @@ func TestStdioGoesOnAfterGarbageAndAnswersAllThatWasAsked(t *testing.T) {
 }
 
 func TestServeStreamEndsWithItsContextWhileInputIsOpen(t *testing.T) {
-	f := newFleet(t, 1, transport.Options{})
+	f := newFleet(t, 1, transport.Config{})
 	g, c := f.newGate(), &client{version: modern, declares: obj{}}
 	stdin, toServer := io.Pipe()
 	defer toServer.Close()
@@ -62,7 +62,7 @@ func TestServeStreamEndsWithItsContextWhileInputIsOpen(t *testing.T) {
 }
 
 func TestClosingASocketCancelsItsCalls(t *testing.T) {
-	f := newFleet(t, 2, transport.Options{})
+	f := newFleet(t, 2, transport.Config{})
 	for _, transport := range []string{"websocket", "sse", "memory"} {
 		for _, version := range []string{legacy, modern} {
 			c, g := f.dial(t, transport, version, ""), f.newGate()
@@ -85,7 +85,7 @@ func TestClosingASocketCancelsItsCalls(t *testing.T) {
 }
 
 func TestASocketBoundsItsRequestsInFlight(t *testing.T) {
-	c := newFleet(t, 1, transport.Options{}).dial(t, "memory", modern, "")
+	c := newFleet(t, 1, transport.Config{}).dial(t, "memory", modern, "")
 	listen := obj{"notifications": obj{}}
 	for range 1024 {
 		c.request("subscriptions/listen", listen)
@@ -95,7 +95,7 @@ func TestASocketBoundsItsRequestsInFlight(t *testing.T) {
 }
 
 func TestAClientThatStopsReadingIsDroppedAndDelaysNobody(t *testing.T) {
-	f := newFleet(t, 1, transport.Options{ReadTimeout: 100 * time.Millisecond})
+	f := newFleet(t, 1, transport.Config{ReadTimeout: 100 * time.Millisecond})
 	g, stuck := f.newGate(), f.nodes[0].Transports().Pipe(transport.Identity{})
 	defer stuck.Close()
 	c := f.dial(t, "http", modern, "")
@@ -105,6 +105,6 @@ func TestAClientThatStopsReadingIsDroppedAndDelaysNobody(t *testing.T) {
 }
 
 func TestAWebSocketClientNeedNotAnswerPings(t *testing.T) {
-	c := newFleet(t, 1, transport.Options{KeepAlive: time.Millisecond}).dial(t, "websocket", legacy, "")
+	c := newFleet(t, 1, transport.Config{KeepAlive: time.Millisecond}).dial(t, "websocket", legacy, "")
 	c.call(tool("count", obj{"n": 1, "delay_ms": 50})).wantText(t, "counted 1")
 }

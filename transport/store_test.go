@@ -63,7 +63,7 @@ func TestASessionIsNotCalledUnknownWhileTheStoreIsAway(t *testing.T) {
 
 func TestARefusedCallSaysWhenToComeBack(t *testing.T) {
 	t.Parallel()
-	f := startFleet(t, 1, cluster.NodeConfig{InMemory: true, Limits: cluster.Limits{TenantCalls: 1}, HTTP: transport.Options{Authenticate: authenticate}})
+	f := startFleet(t, 1, cluster.NodeConfig{InMemory: true, Limits: cluster.Limits{TenantCalls: 1}, Transport: transport.Config{Authenticate: authenticate}})
 	g := f.newGate()
 	f.dial(t, "http", modern, "ann").request("tools/call", g.call())
 	receive(t, g.entered)

@@ -15,7 +15,7 @@ import (
 // hidden context.
 //
 // At the end of r, ServeStream answers what it has been asked and returns nil,
-// as it does after [Server.Shutdown]. If ctx ends or w fails, it cancels the
+// as it does when the node shuts down. If ctx ends or w fails, it cancels the
 // calls and returns that error. It does not wait for a Read to return.
 func (s *Server) ServeStream(ctx context.Context, r io.Reader, w io.Writer) error {
 	s.drain.enter()

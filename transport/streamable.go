@@ -119,7 +119,7 @@ func (x *exchange) postBatch(out *httpOutlet, batch []jsonrpc.Message) {
 		if msg.WantsResponse() {
 			running.Go(func() { part.run((*exchange).dispatch) })
 		} else if err := part.accept(); err != nil {
-			x.opts.Logger.Debug("a response in a batch was dropped", "error", err)
+			x.log.Debug("a response in a batch was dropped", "error", err)
 		}
 	}
 }

@@ -16,7 +16,7 @@ import (
 
 func TestTheResponseTakesAFormThatTheClientAccepts(t *testing.T) {
 	const plain, events = "application/json", "text/event-stream"
-	f := newFleet(t, 1, transport.Options{})
+	f := newFleet(t, 1, transport.Config{})
 	for _, version := range []string{legacy, modern} {
 		c := f.dial(t, "http", version, "")
 		text := c.text(1, "tools/call", with(tool("count", obj{"n": 1}), "_meta", obj{"progressToken": 1}))
@@ -40,12 +40,12 @@ func TestTheResponseTakesAFormThatTheClientAccepts(t *testing.T) {
 }
 
 func TestALegacyClientThatTakesNoStreamCannotBeAsked(t *testing.T) {
-	c := newFleet(t, 1, transport.Options{}).dial(t, "http", legacy, "")
+	c := newFleet(t, 1, transport.Config{}).dial(t, "http", legacy, "")
 	c.post(c.text(1, "tools/call", tool("order", obj{"id": "tea"})), "Accept", "application/json").next(t).want(t, "result.isError", "true")
 }
 
 func TestSessionsBeginAndEndOnAnyNode(t *testing.T) {
-	f := newFleet(t, 2, transport.Options{})
+	f := newFleet(t, 2, transport.Config{})
 	c := f.connect(t, "http", "")
 	list := c.text(1, "tools/list", nil)
 	c.post(list).wantStatus(t, http.StatusBadRequest).next(t).wantError(t, mcp.CodeInvalidParams, "initialize")
@@ -71,7 +71,7 @@ func TestSessionsBeginAndEndOnAnyNode(t *testing.T) {
 }
 
 func TestOverlappingRequestsMayShareAnID(t *testing.T) {
-	c := newFleet(t, 2, transport.Options{}).dial(t, "http", legacy, "")
+	c := newFleet(t, 2, transport.Config{}).dial(t, "http", legacy, "")
 	streams := map[string]reply{}
 	for _, item := range []string{"tea", "jam"} {
 		streams[item] = c.post(c.text(1, "tools/call", tool("order", obj{"id": item})))
@@ -93,7 +93,7 @@ func (c *client) resume(eventID string) reply {
 }
 
 func TestALegacyStreamResumesOnAnotherNodeWithoutRepeats(t *testing.T) {
-	f := newFleet(t, 2, transport.Options{})
+	f := newFleet(t, 2, transport.Config{})
 	c, g := f.dial(t, "http", legacy, ""), f.newGate()
 	stream := c.post(c.text("mine", "tools/call", g.call()))
 	if primer := stream.next(t); primer.raw != "" || primer.eventID == "" {
@@ -115,7 +115,7 @@ func TestALegacyStreamResumesOnAnotherNodeWithoutRepeats(t *testing.T) {
 }
 
 func TestANewerStreamTakesOverFromAnOlder(t *testing.T) {
-	f := newFleet(t, 2, transport.Options{})
+	f := newFleet(t, 2, transport.Config{})
 	c, g := f.dial(t, "http", legacy, ""), f.newGate()
 	older, newer := c.resume(""), c.resume("").wantStatus(t, http.StatusOK)
 	older.rest(t)
@@ -143,7 +143,7 @@ func rawPost(t *testing.T, c *client, text string, withheld int) *http.Response 
 }
 
 func TestAQuietStreamIsKeptAliveAndOutlastsTheReadTimeout(t *testing.T) {
-	f := newFleet(t, 1, transport.Options{KeepAlive: 20 * time.Millisecond, ReadTimeout: 200 * time.Millisecond})
+	f := newFleet(t, 1, transport.Config{KeepAlive: 20 * time.Millisecond, ReadTimeout: 200 * time.Millisecond})
 	c, g := f.dial(t, "http", legacy, ""), f.newGate()
 	resp := rawPost(t, c, c.text(1, "tools/call", g.quietCall()), 0)
 	defer resp.Body.Close()
@@ -169,7 +169,7 @@ func TestAQuietStreamIsKeptAliveAndOutlastsTheReadTimeout(t *testing.T) {
 }
 
 func TestModernRequestsMustSayTheSameInHeadersAndBody(t *testing.T) {
-	c := newFleet(t, 1, transport.Options{}).dial(t, "http", modern, "")
+	c := newFleet(t, 1, transport.Config{}).dial(t, "http", modern, "")
 	text := c.text(1, "tools/call", tool("routed", obj{"region": "é", "at": obj{"shard": 42}}))
 	post := func(text string, headers ...string) reply {
 		return c.post(text, append([]string{"Mcp-Param-Region", "=?base64?w6k=?=", "mcp-param-shard", "42.0"}, headers...)...)
@@ -191,7 +191,7 @@ func TestModernRequestsMustSayTheSameInHeadersAndBody(t *testing.T) {
 }
 
 func TestALogLevelAppliesToCallsThatAreRunning(t *testing.T) {
-	f := newFleet(t, 2, transport.Options{})
+	f := newFleet(t, 2, transport.Config{})
 	c := f.dial(t, "http", legacy, "")
 	c.do("logging/setLevel", obj{"level": "error"})
 	stream := c.post(c.text(1, "tools/call", with(tool("chatter", nil), "_meta", obj{"progressToken": 1})))
@@ -201,7 +201,7 @@ func TestALogLevelAppliesToCallsThatAreRunning(t *testing.T) {
 }
 
 func TestHandlersMountAtAnyPath(t *testing.T) {
-	f := newFleet(t, 1, transport.Options{})
+	f := newFleet(t, 1, transport.Config{})
 	mux := http.NewServeMux()
 	mux.Handle("/api/tools", f.nodes[0].Transports().Streamable())
 	mux.Handle("/old/", http.StripPrefix("/old", f.nodes[0].Transports().SSE()))

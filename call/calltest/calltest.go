@@ -11,19 +11,12 @@ package calltest
 import (
 	"encoding/json"
 	"net/http"
+	"testing"
 	"time"
 
 	"github.com/callstead/callstead/call"
 	"github.com/callstead/callstead/mcp"
 )
-
-// TB is the part of [testing.TB] that this package uses.
-type TB interface {
-	Helper()
-	Errorf(format string, args ...any)
-	Fatalf(format string, args ...any)
-	Cleanup(func())
-}
 
 // Options describe the client of one call, and script what it does.
 type Options struct {
@@ -104,13 +97,13 @@ type Question struct {
 }
 
 // Call calls one tool of reg on a [Server] of its own.
-func Call(t TB, reg *call.Registry, tool string, args any, options ...Options) *Result {
+func Call(t testing.TB, reg *call.Registry, tool string, args any, options ...Options) *Result {
 	t.Helper()
 	return Start(t, reg).Call(tool, args, options...)
 }
 
 // Run calls a handler as the only tool of a server. The tool needs no name.
-func Run[In, Out any](t TB, tool call.Tool, handler func(*call.Context, In) (Out, error), in In, options ...Options) *Result {
+func Run[In, Out any](t testing.TB, tool call.Tool, handler func(*call.Context, In) (Out, error), in In, options ...Options) *Result {
 	t.Helper()
 	if tool.Name == "" {
 		tool.Name = "tool"
@@ -122,7 +115,7 @@ func Run[In, Out any](t TB, tool call.Tool, handler func(*call.Context, In) (Out
 
 // Value returns what a tool returned, as a T. It fails the test if the tool
 // failed. A cancelled tool's partial result counts.
-func Value[T any](t TB, r *Result) T {
+func Value[T any](t testing.TB, r *Result) T {
 	t.Helper()
 	if r.Err != nil && r.Raw == nil {
 		t.Fatalf("the call failed with code %d: %v", r.Err.Code, r.Err)

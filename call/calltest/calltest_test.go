@@ -30,7 +30,7 @@ func (w *witness) Fatalf(format string, args ...any) {
 	runtime.Goexit()
 }
 
-func fails(t *testing.T, want string, test func(calltest.TB)) {
+func fails(t *testing.T, want string, test func(testing.TB)) {
 	t.Helper()
 	w := &witness{T: t}
 	var done sync.WaitGroup
@@ -62,7 +62,7 @@ func TestReplayFindsWhatStandsOutsideAStep(t *testing.T) {
 		},
 	} {
 		runs = 0
-		fails(t, want, func(t calltest.TB) { calltest.Run(t, durable, handler, none{}, calltest.Options{Replay: true}) })
+		fails(t, want, func(t testing.TB) { calltest.Run(t, durable, handler, none{}, calltest.Options{Replay: true}) })
 	}
 }
 
@@ -93,9 +93,9 @@ func TestAScriptThatDoesNotFitFailsTheTest(t *testing.T) {
 		"did not end within 50ms":                               {Answers: []calltest.Answer{calltest.Ignore()}, Timeout: 50 * time.Millisecond},
 		"Options.Hidden must be an object":                      {Hidden: 1},
 	} {
-		fails(t, want, func(t calltest.TB) { calltest.Run(t, call.Tool{}, confirm, none{}, options) })
+		fails(t, want, func(t testing.TB) { calltest.Run(t, call.Tool{}, confirm, none{}, options) })
 	}
-	fails(t, "the tool failed: the user declined", func(t calltest.TB) {
+	fails(t, "the tool failed: the user declined", func(t testing.TB) {
 		calltest.Value[none](t, calltest.Run(t, call.Tool{}, confirm, none{}, calltest.Options{Answers: []calltest.Answer{calltest.Decline()}}))
 	})
 }
@@ -103,7 +103,7 @@ func TestAScriptThatDoesNotFitFailsTheTest(t *testing.T) {
 func TestAFailedStartFailsTheTestWithItsCause(t *testing.T) {
 	reg := call.NewRegistry("test", "1")
 	call.Lifespan(reg, func(context.Context) (int, error) { return 0, errors.New("no database") }, nil)
-	fails(t, "no database", func(t calltest.TB) { calltest.Start(t, reg) })
+	fails(t, "no database", func(t testing.TB) { calltest.Start(t, reg) })
 }
 
 func TestACallIsCancelledAtTheChosenPoint(t *testing.T) {

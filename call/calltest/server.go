@@ -13,6 +13,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"testing"
 	"time"
 
 	"github.com/callstead/callstead/call"
@@ -32,7 +33,7 @@ const (
 // A Server serves a registry until its test ends. It makes one call at a time;
 // parallel tests each start their own, and may share the registry.
 type Server struct {
-	t    TB
+	t    testing.TB
 	node *cluster.Node
 	// The node serves a copy of source, in which each handler is watched.
 	source, served *runner.Registry
@@ -46,7 +47,7 @@ type Server struct {
 }
 
 // Start starts a node that serves reg, with its lifespan, and stops it when the test ends.
-func Start(t TB, reg *call.Registry) *Server {
+func Start(t testing.TB, reg *call.Registry) *Server {
 	t.Helper()
 	served := call.NewRegistry("", "")
 	s := &Server{t: t, source: runner.Of(reg), served: runner.Of(served), sessions: map[string]*conn{}, grace: shutdownTimeout}
@@ -59,9 +60,9 @@ func Start(t TB, reg *call.Registry) *Server {
 	})
 	if err == nil {
 		s.node, err = cluster.NewNode(served, cluster.NodeConfig{
-			InMemory: true,
-			HTTP:     transport.Options{PublicURL: publicURL},
-			Logger:   slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})), // for panics
+			InMemory:  true,
+			Transport: transport.Config{PublicURL: publicURL},
+			Logger:    slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})), // for panics
 		})
 	}
 	if err == nil {
@@ -178,7 +179,7 @@ func (s *Server) comeBack(state string, query url.Values) error {
 // identity lets a caller supply the hidden context that the test gives it.
 func identity(caller call.Caller, hidden json.RawMessage) (id transport.Identity, err error) {
 	id.Caller = caller
-	if hidden != nil && json.Unmarshal(hidden, &id.Context) != nil {
+	if hidden != nil && json.Unmarshal(hidden, &id.Hidden) != nil {
 		err = fmt.Errorf("Options.Hidden must be an object, not %s", hidden)
 	}
 	return id, err

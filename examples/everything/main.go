@@ -24,7 +24,7 @@ func main() {
 
 func registry() *call.Registry {
 	reg := call.NewRegistry("everything", "1.0.0")
-	reg.Describe(call.Server{Title: "Everything", Instructions: "Each tool, prompt and resource shows one feature of MCP."})
+	reg.Describe(call.ServerInfo{Title: "Everything", Instructions: "Each tool, prompt and resource shows one feature of MCP."})
 	addContent(reg)
 	addReports(reg)
 	addSchemas(reg)

@@ -67,7 +67,7 @@ func converse(ctx context.Context, over mcp.Transport) error {
 	}
 	fmt.Println("  tools:", names)
 
-	receipt, err := client.Call[Receipt](ctx, session, "refund", Refund{Order: "A1"}, &client.CallOptions{
+	receipt, err := client.Call[Receipt](ctx, session, "refund", Refund{Order: "A1"}, client.CallOptions{
 		Hidden:         User{Name: "ann"},
 		IdempotencyKey: "chat-12/turn-3", // a repeat joins the first call, or gets its result
 	})

@@ -23,9 +23,9 @@ type shop struct {
 
 func startShop(ctx context.Context) (*shop, error) {
 	node, err := cluster.NewNode(shopTools(), cluster.NodeConfig{
-		InMemory: true,
-		HTTP:     transport.Options{PageSize: 2}, // so that there is a second page
-		Logger:   slog.New(slog.DiscardHandler),
+		InMemory:  true,
+		Transport: transport.Config{PageSize: 2}, // so that there is a second page
+		Logger:    slog.New(slog.DiscardHandler),
 	})
 	if err != nil {
 		return nil, err

@@ -36,7 +36,7 @@ type Config struct {
 	Observer *telemetry.Observer
 	// MCP is the node's Streamable HTTP transport, which the playground calls.
 	MCP http.Handler
-	// Authenticate and AllowedHosts are as in transport.Options.
+	// Authenticate and AllowedHosts are as in transport.Config.
 	Authenticate transport.Authenticator
 	AllowedHosts []string
 	Logger       *slog.Logger

@@ -113,11 +113,11 @@ func (i *issuer) identity(token *oidc.IDToken) (transport.Identity, error) {
 			return transport.Identity{}, fmt.Errorf("the bearer token lacks a string or number for the claim %q, which names its tenant", name)
 		}
 	}
-	id.Context = make(map[string]json.RawMessage, len(i.cfg.ContextClaims))
+	id.Hidden = make(map[string]json.RawMessage, len(i.cfg.ContextClaims))
 	for key, name := range i.cfg.ContextClaims {
 		// A missing claim fixes its key too, or the client could supply the value.
-		if id.Context[key] = claim(all, name); id.Context[key] == nil {
-			id.Context[key] = json.RawMessage("null")
+		if id.Hidden[key] = claim(all, name); id.Hidden[key] == nil {
+			id.Hidden[key] = json.RawMessage("null")
 		}
 	}
 	return id, nil

@@ -88,7 +88,7 @@ func TestClaimsBecomeTheIdentity(t *testing.T) {
 		time.Until(id.Expires).Round(time.Minute) != time.Hour || !strings.Contains(string(id.Claims), `"sub":"ann"`) {
 		t.Errorf("got %+v, %v", id, err)
 	}
-	if plan, region := string(id.Context["plan"]), string(id.Context["region"]); plan != `"gold"` || region != "null" {
+	if plan, region := string(id.Hidden["plan"]), string(id.Hidden["region"]); plan != `"gold"` || region != "null" {
 		t.Errorf("plan is %s and region %s, want both fixed", plan, region)
 	}
 	if _, err := check(with("Bearer s3cret")); err != nil {

@@ -68,7 +68,7 @@ func TestAKeyFileWorksHoweverItWasSaved(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			id, err := mustNew(t, Config{TokensFile: keysAt(t, content)})(with("Bearer s3cret"))
 			if err != nil || id.Subject != "ann" || id.Tenant != "acme" ||
-				!slices.Equal(id.Scopes, []string{"context", "admin"}) || string(id.Context["plan"]) != `"gold"` {
+				!slices.Equal(id.Scopes, []string{"context", "admin"}) || string(id.Hidden["plan"]) != `"gold"` {
 				t.Errorf("got %+v, %v", id, err)
 			}
 		})

@@ -55,7 +55,7 @@ func parseKeys(data []byte) (keys, error) {
 		if err != nil {
 			return nil, fmt.Errorf("entry %d %w", i+1, err)
 		}
-		id := transport.Identity{Context: e.Context}
+		id := transport.Identity{Hidden: e.Context}
 		id.Subject, id.Tenant, id.Scopes = e.Subject, e.Tenant, e.Scopes
 		found[sum], places[sum] = id, i+1
 	}

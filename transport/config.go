@@ -2,19 +2,18 @@ package transport
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"net/url"
 	"strings"
 	"time"
 
 	"github.com/callstead/callstead/call"
+	"github.com/callstead/callstead/internal/defaults"
 )
 
-// Options configures a [Server]. The zero value suits a node on loopback.
-type Options struct {
+// Config describes a node's transports. The zero value suits a node on loopback.
+type Config struct {
 	// PublicURL is where clients and browsers reach [Server.Handler], with any
 	// path prefix that a proxy adds. Its host and origin are allowed.
 	PublicURL string
@@ -57,56 +56,33 @@ type Options struct {
 	ReadTimeout time.Duration
 	// KeepAlive is how often a quiet stream is written to. The default is 15 seconds.
 	KeepAlive time.Duration
-
-	// Logger is slog.Default() if nil.
-	Logger *slog.Logger
-}
-
-// An Authenticator says who sent a request. An *mcp.Error with the code
-// mcp.CodeUnavailable is answered with 503, and any other error with 401. The
-// client reads the error's text.
-type Authenticator func(*http.Request) (Identity, error)
-
-// An Identity is what a credential proves.
-type Identity struct {
-	call.Caller
-	// Context holds the keys of the hidden context that the credential fixes.
-	// They win over what a request supplies.
-	Context map[string]json.RawMessage
-	// Expires, unless zero, is when sockets and idle streams that were opened
-	// with the credential are closed.
-	Expires time.Time
-	// Revoked, if set, is asked every [Options.KeepAlive] while such a socket or
-	// stream is open, and closes it by returning true.
-	Revoked func() bool
 }
 
 // withDefaults also refuses what could only fail later, at some client's expense.
-func (o Options) withDefaults() (Options, error) {
+func (c Config) withDefaults() (Config, error) {
 	for name, value := range map[string]int64{
-		"PageSize": int64(o.PageSize), "ListTTL": int64(o.ListTTL), "MaxMessageBytes": o.MaxMessageBytes,
-		"MaxJSONDepth": int64(o.MaxJSONDepth), "ReadTimeout": int64(o.ReadTimeout), "KeepAlive": int64(o.KeepAlive),
-		"MaxTenantBytes": o.MaxTenantBytes, "MaxTenantStreams": int64(o.MaxTenantStreams),
+		"PageSize": int64(c.PageSize), "ListTTL": int64(c.ListTTL), "MaxMessageBytes": c.MaxMessageBytes,
+		"MaxJSONDepth": int64(c.MaxJSONDepth), "ReadTimeout": int64(c.ReadTimeout), "KeepAlive": int64(c.KeepAlive),
+		"MaxTenantBytes": c.MaxTenantBytes, "MaxTenantStreams": int64(c.MaxTenantStreams),
 	} {
 		if value < 0 {
-			return o, fmt.Errorf("the option %s is negative: give a positive value, or 0 for the default", name)
+			return c, fmt.Errorf("transport.Config.%s is negative: give a positive value, or 0 for the default", name)
 		}
 	}
-	if o.PublicURL = strings.TrimRight(o.PublicURL, "/"); o.PublicURL != "" {
-		u, err := url.Parse(o.PublicURL)
+	if c.PublicURL = strings.TrimRight(c.PublicURL, "/"); c.PublicURL != "" {
+		u, err := url.Parse(c.PublicURL)
 		if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || u.RawQuery != "" || u.Fragment != "" {
-			return o, fmt.Errorf("the public URL %q is not of the form https://host[:port][/prefix]", o.PublicURL)
+			return c, fmt.Errorf("the public URL %q is not of the form https://host[:port][/prefix]", c.PublicURL)
 		}
 	}
-	o.PageSize = cmp.Or(o.PageSize, 1000)
-	o.MaxMessageBytes = cmp.Or(o.MaxMessageBytes, 16<<20)
-	if o.MaxTenantBytes = cmp.Or(o.MaxTenantBytes, max(256<<20, o.MaxMessageBytes)); o.MaxTenantBytes < o.MaxMessageBytes {
-		return o, fmt.Errorf("a tenant's %d bytes (--max-tenant-bytes) cannot hold one message of %d (--max-message-size): raise the first, or lower the second", o.MaxTenantBytes, o.MaxMessageBytes)
+	c.PageSize = cmp.Or(c.PageSize, defaults.PageSize)
+	c.MaxMessageBytes = cmp.Or(c.MaxMessageBytes, defaults.MessageBytes)
+	if c.MaxTenantBytes = cmp.Or(c.MaxTenantBytes, max(defaults.TenantBytes, c.MaxMessageBytes)); c.MaxTenantBytes < c.MaxMessageBytes {
+		return c, fmt.Errorf("a tenant's %d bytes (--max-tenant-bytes) cannot hold one message of %d (--max-message-size): raise the first, or lower the second", c.MaxTenantBytes, c.MaxMessageBytes)
 	}
-	o.MaxTenantStreams = cmp.Or(o.MaxTenantStreams, 50_000)
-	o.MaxJSONDepth = cmp.Or(o.MaxJSONDepth, 128)
-	o.ReadTimeout = cmp.Or(o.ReadTimeout, 30*time.Second)
-	o.KeepAlive = cmp.Or(o.KeepAlive, 15*time.Second)
-	o.Logger = cmp.Or(o.Logger, slog.Default())
-	return o, nil
+	c.MaxTenantStreams = cmp.Or(c.MaxTenantStreams, defaults.TenantStreams)
+	c.MaxJSONDepth = cmp.Or(c.MaxJSONDepth, defaults.JSONDepth)
+	c.ReadTimeout = cmp.Or(c.ReadTimeout, defaults.ReadTimeout)
+	c.KeepAlive = cmp.Or(c.KeepAlive, defaults.KeepAlive)
+	return c, nil
 }
