@@ -2,10 +2,9 @@ package cluster
 
 import (
 	"net/http"
-	"net/url"
-	"slices"
 
 	"github.com/callstead/callstead/internal/admin"
+	"github.com/callstead/callstead/internal/hosts"
 )
 
 // AdminHandler serves the console, /metrics, /debug/pprof/ and the API behind
@@ -15,12 +14,9 @@ import (
 // Where the node authenticates, it needs the scope "admin". Where it does not,
 // whoever reaches the handler can read, cancel and erase every call.
 func (n *Node) AdminHandler() http.Handler {
-	hosts := n.cfg.Transport.AllowedHosts
-	if public, err := url.Parse(n.cfg.Transport.PublicURL); err == nil && public.Host != "" {
-		hosts = append(slices.Clone(hosts), public.Hostname())
-	}
+	cfg := n.cfg.Transport
 	return admin.New(admin.Config{
 		System: n.system, Operator: n.system, Observer: n.observer, MCP: n.transports.Streamable(),
-		Authenticate: n.cfg.Transport.Authenticate, AllowedHosts: hosts, Logger: n.cfg.Logger,
+		Authenticate: cfg.Authenticate, Hosts: hosts.Allowed(cfg.AllowedHosts, cfg.PublicURL), Logger: n.cfg.Logger,
 	})
 }

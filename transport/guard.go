@@ -2,31 +2,30 @@ package transport
 
 import (
 	"fmt"
-	"net"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
 
+	"github.com/callstead/callstead/internal/hosts"
 	"github.com/callstead/callstead/mcp"
 )
 
 // A guard keeps web pages from using a browser to reach the server: by Host
 // against DNS rebinding, and by Origin against requests across sites.
 type guard struct {
-	hosts, origins []string
+	hosts   hosts.List
+	origins []string
 	// public is the origin of the public URL, and prefix its path.
 	public, prefix string
 }
 
 func newGuard(opts Config) (*guard, error) {
-	g := new(guard)
+	g := &guard{hosts: hosts.Allowed(opts.AllowedHosts, opts.PublicURL)}
 	for _, host := range opts.AllowedHosts {
 		if host == "" || strings.Contains(host, "/") {
 			return nil, fmt.Errorf("the allowed host %q is not of the form host[:port]", host)
 		}
-		g.hosts = append(g.hosts, strings.ToLower(host))
 	}
 	for _, origin := range opts.AllowedOrigins {
 		u, err := url.Parse(origin)
@@ -37,7 +36,6 @@ func newGuard(opts Config) (*guard, error) {
 	}
 	if u, err := url.Parse(opts.PublicURL); err == nil && u.Host != "" {
 		g.public, g.prefix = u.Scheme+"://"+u.Host, u.Path
-		g.hosts = append(g.hosts, strings.ToLower(u.Hostname()))
 		g.origins = append(g.origins, normalOrigin(g.public))
 	}
 	return g, nil
@@ -68,48 +66,19 @@ func (g *guard) admit(w http.ResponseWriter, r *http.Request) bool {
 		return !shareWith(origin, w, r)
 	case normal == normalOrigin(ownOrigin(r)):
 		return true
-	case isLoopback(hostname(from)) && isLoopback(hostname(r.Host)) && r.Method != http.MethodOptions:
+	case hosts.Loopback(from) && hosts.Loopback(r.Host) && r.Method != http.MethodOptions:
 		return true // a proxy on this machine has changed the port; a page there gets no CORS
 	}
 	refuse(w, http.StatusForbidden, mcp.Errorf(mcp.CodeForbidden, "the Origin %.100q is not allowed: add it to the server's allowed origins", origin))
 	return false
 }
 
-func hostname(host string) string {
-	name, _, err := net.SplitHostPort(host)
-	if err != nil {
-		name = strings.Trim(host, "[]")
-	}
-	return strings.ToLower(strings.TrimSuffix(name, "."))
-}
-
-func isLoopback(name string) bool {
-	if name == "localhost" || strings.HasSuffix(name, ".localhost") {
-		return true
-	}
-	addr, err := netip.ParseAddr(name)
-	return err == nil && addr.IsLoopback()
-}
-
 func (g *guard) admitHost(w http.ResponseWriter, r *http.Request) bool {
-	if g.allowsHost(strings.ToLower(r.Host)) {
+	if g.hosts.Allows(r.Host) {
 		return true
 	}
 	refuse(w, http.StatusForbidden, mcp.Errorf(mcp.CodeForbidden, "the Host %.100q is not allowed: make it the server's public URL, or add it to its allowed hosts", r.Host))
 	return false
-}
-
-func (g *guard) allowsHost(host string) bool {
-	name := hostname(host)
-	if _, err := netip.ParseAddr(name); err == nil || isLoopback(name) {
-		return true
-	}
-	return slices.ContainsFunc(g.hosts, func(allowed string) bool {
-		if domain, wild := strings.CutPrefix(allowed, "*"); wild && (domain == "" || domain[0] == '.') {
-			return strings.HasSuffix(name, domain) || strings.HasSuffix(host, domain)
-		}
-		return allowed == name || allowed == host
-	})
 }
 
 // shareWith lets the pages of an origin read the response, and reports whether

@@ -15,6 +15,7 @@ import (
 	"github.com/callstead/callstead/internal/calls"
 	"github.com/callstead/callstead/internal/catalog"
 	"github.com/callstead/callstead/internal/core"
+	"github.com/callstead/callstead/internal/hosts"
 	"github.com/callstead/callstead/internal/telemetry"
 	"github.com/callstead/callstead/mcp"
 	"github.com/callstead/callstead/transport"
@@ -36,9 +37,9 @@ type Config struct {
 	Observer *telemetry.Observer
 	// MCP is the node's Streamable HTTP transport, which the playground calls.
 	MCP http.Handler
-	// Authenticate and AllowedHosts are as in transport.Config.
+	// Authenticate is as in transport.Config.
 	Authenticate transport.Authenticator
-	AllowedHosts []string
+	Hosts        hosts.List
 	Logger       *slog.Logger
 }
 

@@ -3,9 +3,7 @@ package admin
 import (
 	"context"
 	"errors"
-	"net"
 	"net/http"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -33,30 +31,11 @@ func (s *server) guard(next http.Handler) http.Handler {
 		h.Set("X-Content-Type-Options", "nosniff")
 		h.Set("Referrer-Policy", "no-referrer")
 		h.Set("Cache-Control", "no-store")
-		if !s.knownHost(r.Host) {
+		if !s.Hosts.Allows(r.Host) {
 			fail(w, refuse(http.StatusForbidden, "the host %q is not allowed: use an IP address, or add it to the allowed hosts", r.Host))
 			return
 		}
 		next.ServeHTTP(w, r)
-	})
-}
-
-func (s *server) knownHost(hostPort string) bool {
-	hostPort = strings.ToLower(hostPort)
-	host, _, err := net.SplitHostPort(hostPort)
-	if err != nil {
-		host = strings.Trim(hostPort, "[]")
-	}
-	host = strings.TrimSuffix(host, ".")
-	if _, err := netip.ParseAddr(host); err == nil || strings.HasSuffix("."+host, ".localhost") {
-		return true
-	}
-	return slices.ContainsFunc(s.AllowedHosts, func(allowed string) bool {
-		allowed = strings.ToLower(allowed)
-		if domain, wild := strings.CutPrefix(allowed, "*."); wild {
-			return strings.HasSuffix(host, "."+domain) || strings.HasSuffix(hostPort, "."+domain)
-		}
-		return allowed == "*" || allowed == host || allowed == hostPort
 	})
 }
 
@@ -93,7 +72,7 @@ func (s *server) identify(w http.ResponseWriter, r *http.Request, scopes ...stri
 		w.Header().Set("WWW-Authenticate", `Bearer scope="admin"`)
 		return id, refuse(http.StatusUnauthorized, "%v", err)
 	}
-	if !slices.ContainsFunc(scopes, func(scope string) bool { return slices.Contains(id.Scopes, scope) }) {
+	if !slices.ContainsFunc(scopes, id.HasScope) {
 		w.Header().Set("WWW-Authenticate", `Bearer error="insufficient_scope", scope="admin"`)
 		return id, refuse(http.StatusForbidden, "the token of %q lacks the scope %s", id.Subject, strings.Join(scopes, " or "))
 	}
