@@ -13,7 +13,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/callstead/callstead/internal/dial"
+	"github.com/callstead/callstead/internal/hostmeta"
 )
 
 // CallOptions are what the host, not the model, adds to a call.
@@ -34,10 +34,10 @@ type CallOptions struct {
 func (o CallOptions) Meta() mcp.Meta {
 	meta := mcp.Meta{}
 	if o.Hidden != nil {
-		meta[dial.ContextKey] = o.Hidden
+		meta[hostmeta.Context] = o.Hidden
 	}
 	if o.IdempotencyKey != "" {
-		meta[dial.IdempotencyKey] = o.IdempotencyKey
+		meta[hostmeta.IdempotencyKey] = o.IdempotencyKey
 	}
 	return meta
 }

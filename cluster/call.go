@@ -11,6 +11,7 @@ import (
 	"github.com/callstead/callstead/events"
 	"github.com/callstead/callstead/internal/calls"
 	"github.com/callstead/callstead/internal/core"
+	"github.com/callstead/callstead/internal/hostmeta"
 	"github.com/callstead/callstead/internal/rawjson"
 	"github.com/callstead/callstead/mcp"
 )
@@ -18,7 +19,7 @@ import (
 // Call calls a tool, on this node or on a worker, as the anonymous caller. The
 // arguments are whatever marshals to a JSON object. The hidden context and an
 // idempotency key go in the options' Meta, as a client would send them. There is
-// no client, so a question fails with call.ErrUnsupported; to be one, or to call
+// no client, so a question fails with [call.ErrUnsupported]; to be one, or to call
 // as somebody, use [transport.Server.Pipe].
 //
 // A tool's own failure is a result with IsError. Any other is an [*mcp.Error].
@@ -81,15 +82,12 @@ func (n *Node) direct(tool string, args any, opts call.CallOptions) (*core.Begin
 			return nil, fmt.Errorf("the _meta of %q: %w", tool, err)
 		}
 	}
-	if hidden := rawjson.Get(started.Request.Meta, "callstead/context"); rawjson.IsObject(hidden) {
-		started.Hidden = rawjson.Canonical(hidden)
-	} else if !rawjson.Absent(hidden) {
-		return nil, fmt.Errorf("the hidden context of %q must be an object, not %.40s", tool, hidden)
+	meta := func(key string) []byte { return rawjson.Get(started.Request.Meta, key) }
+	if started.Hidden, err = hostmeta.Hidden(meta(hostmeta.Context), meta(hostmeta.ZapContext)); err != nil {
+		return nil, err
 	}
-	if key := rawjson.Get(started.Request.Meta, "callstead/idempotencyKey"); rawjson.IsString(key) {
-		begin.Key = rawjson.String(key)
-	} else if !rawjson.Absent(key) {
-		return nil, fmt.Errorf("the idempotency key of %q must be a string, not %.40s", tool, key)
+	if begin.Key, err = hostmeta.Key(meta(hostmeta.IdempotencyKey)); err != nil {
+		return nil, err
 	}
 	if opts.Timeout > 0 {
 		started.Deadline = events.Now().Add(min(opts.Timeout, 100*365*24*time.Hour))

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/callstead/callstead/events"
+	"github.com/callstead/callstead/internal/hostmeta"
 	"github.com/callstead/callstead/internal/rawjson"
 	"github.com/callstead/callstead/mcp"
 )
@@ -90,37 +91,14 @@ var errExpired = mcp.Errorf(mcp.CodeForbidden, "the credential has expired or is
 
 // hidden returns the canonical hidden context of a request, or nil if it is empty.
 func (p *peer) hidden(m *meta) (json.RawMessage, error) {
-	if m.context == nil && m.zapContext == nil {
-		return p.Fixed, nil
-	}
-	supplied := map[string][]byte{}
-	for _, source := range []struct {
-		key   string
-		value []byte
-	}{{metaZapContext, m.zapContext}, {metaContext, m.context}} {
-		if source.value != nil && !rawjson.IsObject(source.value) {
-			return nil, mustBe("_meta["+source.key+"]", "an object", source.value)
-		}
-		for name, value := range rawjson.Members(source.value) {
-			supplied[string(name)] = value
-		}
-	}
-	delete(supplied, "__zap_context_type__")
-	delete(supplied, "__zap_context_version__")
-	if len(supplied) == 0 {
-		return p.Fixed, nil
+	supplied, err := hostmeta.Hidden(m.context, m.zapContext)
+	if supplied == nil {
+		return p.Fixed, err
 	}
 	if p.Verified && !slices.Contains(p.Caller.Scopes, scopeContext) {
 		return nil, mcp.Errorf(mcp.CodeForbidden, "the request supplies hidden context, but its credential lacks the scope %q: grant that scope, or send none", scopeContext)
 	}
-	for name, value := range rawjson.Members(p.Fixed) {
-		supplied[string(name)] = value
-	}
-	merged := []byte{'{'}
-	for name, value := range supplied {
-		merged = rawjson.AppendMember(merged, name, value)
-	}
-	return rawjson.Canonical(append(merged, '}')), nil
+	return hostmeta.Fix(supplied, p.Fixed), nil
 }
 
 // splitHeader parts the headers that may be stored from those that may not.
