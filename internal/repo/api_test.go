@@ -9,6 +9,7 @@ import (
 	"go/types"
 	"os"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -20,6 +21,12 @@ const (
 )
 
 var record = flag.Bool("record", false, "write "+apiFile+" anew")
+
+var (
+	// plumbingFact matches what is exported only for another package of this module.
+	plumbingFact = regexp.MustCompile(`^(actors: |events: |session: |transport: func New\()`)
+	plumbingType = regexp.MustCompile(`internal/|\b(actors|events|session)\.`)
+)
 
 // Each line of the record is a fact that someone's code may rely on, as in the
 // record that Go keeps of its own API. A change is compatible if all still hold.
@@ -33,6 +40,11 @@ func TestTheRecordedAPIStillHolds(t *testing.T) {
 		must(t, err)
 		facts = append(facts, factsOf(pkg)...)
 	}
+	for _, fact := range facts {
+		if !plumbingFact.MatchString(fact) && plumbingType.MatchString(fact) {
+			t.Errorf("users would need a package that is not meant for them: %s", fact)
+		}
+	}
 	// Only this module can use what needs a type of its internal packages.
 	facts = slices.DeleteFunc(facts, func(fact string) bool { return strings.Contains(fact, "internal/") })
 	if *record {
@@ -43,7 +55,7 @@ func TestTheRecordedAPIStillHolds(t *testing.T) {
 		t.Errorf("an incompatible change: these no longer hold:\n%s", strings.Join(broken, "\n"))
 	}
 	if added := without(facts, recorded); len(added) > 0 {
-		t.Logf("these are new. Unexport them, or promise them for good with %q:\n%s", recordAPI, strings.Join(added, "\n"))
+		t.Errorf("these are new. Unexport them, or promise them for good with %q:\n%s", recordAPI, strings.Join(added, "\n"))
 	}
 }
 
@@ -64,14 +76,18 @@ func TestOnlyABreakingChangeLosesAFact(t *testing.T) {
 		{"func F(int) {}", "func F(int, ...string) {}", true},
 		{"func F[T any]() {}", "func F[T comparable]() {}", true},
 		{"const C = 1", "const C = 2", true},
+		{"const C = 1", "const C int = 1", true},
 		{"var V int", "var V error", true},
 		{"type S struct{ A, b int }", "type S struct{ A, C int }", false},
+		{"type S struct{ A, B int }", "type S struct{ A int }", true},
 		{"type S struct{ A int }", "type S struct{ A int64 }", true},
 		{"type S struct{ A int }", "type S struct{ A int; b []int }", true},
 		{"type S struct{ A int `json:\"a\"` }", "type S struct{ A int `json:\"b\"` }", true},
 		{"type S int; func (S) M() {}", "type S int; func (*S) M() {}", true},
 		{"type S int; func (*S) M() {}", "type S int; func (S) M() {}", false},
 		{"type I interface{ M() }", "type I interface{ M(); N() }", true},
+		{"type I interface{ M() }", "type I interface{ M(); n() }", true},
+		{"type I interface{ M() }", "type I interface{ M() error }", true},
 		{"type I interface{ m() }", "type I interface{ n(); N() }", false},
 	} {
 		if lost := without(factsIn(change.from), factsIn(change.to)); (len(lost) > 0) != change.breaks {
