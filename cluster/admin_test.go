@@ -163,12 +163,15 @@ func TestAnOperatorFindsFollowsAndCancelsACallFromAnotherNode(t *testing.T) {
 	var id string
 	err := a.call("acme", "guarded", func() {
 		id = b.expect("tenant=acme", "guarded acme waiting", "ping acme completed")[0].ID
-		status, err := b.operator.Status(ctx)
-		if err != nil || len(status.Members) != 2 || status.Entries[0].Open != 1 || status.Entries[0].Waiting != 1 || status.Entries[1].Open != 0 {
-			t.Errorf("the status is %+v, %v", status, err)
-		}
+		b.Eventually(func() error { // a node that is slow to beat is missing for a while
+			status, err := b.operator.Status(ctx)
+			if err != nil || len(status.Members) != 2 || status.Entries[0].Open != 1 || status.Entries[0].Waiting != 1 || status.Entries[1].Open != 0 {
+				return errors.Join(fmt.Errorf("the status is %+v", status), err)
+			}
+			return nil
+		})
 		var told []string
-		err = b.operator.Follow(ctx, id, func(line admin.Line) (err error) {
+		err := b.operator.Follow(ctx, id, func(line admin.Line) (err error) {
 			if told = append(told, line.Text); line.Event.Kind() == "asked" {
 				_, err = b.operator.Cancel(ctx, id, "ordered twice")
 			}
@@ -215,6 +218,7 @@ func TestErasingATenantLeavesTheOthers(t *testing.T) {
 	o := operate(t, cluster.NodeConfig{})
 	o.Must(o.call("acme", "ping", nil))
 	o.Must(o.call("beta", "ping", nil))
+	o.expect("tenant=acme", "ping acme completed") // history is written behind the reply
 	err := o.call("acme", "guarded", func() {
 		if done, err := o.operator.Erase(t.Context(), core.Erasure{Tenant: "acme"}); err != nil || done.Calls != 2 {
 			t.Errorf("got %+v, %v", done, err)

@@ -93,11 +93,13 @@ func TestStoredEventsFoldToTheStateThatTheLiveActorHad(t *testing.T) {
 		for _, params := range []mcp.CallToolParams{echo, count, order} {
 			bed.Must(succeed(t.Context(), session, params))
 			live := <-ended
-			stored, err := n.system.Events(t.Context(), live.Started.Call)
-			bed.Must(err)
-			if folded := calls.Fold(stored); live.Finished == nil || !reflect.DeepEqual(*folded, live) {
-				t.Errorf("%s: the events fold to\n%+v\n%+v\nand the actor had\n%+v\n%+v", params.Name, *folded, *folded.Started, live, *live.Started)
-			}
+			bed.Eventually(func() error { // history is written behind the call's end
+				stored, err := n.system.Events(t.Context(), live.Started.Call)
+				if folded := calls.Fold(stored); err == nil && (live.Finished == nil || !reflect.DeepEqual(*folded, live)) {
+					err = fmt.Errorf("%s: the events fold to\n%+v\n%+v\nand the actor had\n%+v\n%+v", params.Name, *folded, *folded.Started, live, *live.Started)
+				}
+				return err
+			})
 		}
 	}
 }
