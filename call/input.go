@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"sync"
 
 	"github.com/callstead/callstead/internal/schema"
 )
@@ -60,4 +61,16 @@ func (in *input) decode(args json.RawMessage, into any) error {
 		return err
 	}
 	return schema.Unmarshal(clean, into)
+}
+
+// memo returns what build gave for t the first time that it succeeded.
+func memo[V any](cache *sync.Map, t reflect.Type, build func(reflect.Type) (V, error)) (V, error) {
+	if known, ok := cache.Load(t); ok {
+		return known.(V), nil
+	}
+	value, err := build(t)
+	if err == nil {
+		cache.Store(t, value)
+	}
+	return value, err
 }

@@ -1,7 +1,6 @@
 package call
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"sync"
@@ -64,38 +63,6 @@ func (r *Registry) RemoveResource(uri string) bool {
 // ResourceUpdated tells the subscribers of a resource, on every node, that it changed.
 func (r *Registry) ResourceUpdated(uri string) { runner.Of(r).ResourceUpdated(uri) }
 
-// A Handler is the rest of a call, as a [Middleware] sees it. It checks the
-// arguments and returns what the tool, prompt, resource or completion returned.
-type Handler func(c *Context) (any, error)
-
-// A Middleware runs around every attempt of every call. It may return without
-// calling next, and may replace the result by anything that the handler could
-// have returned, such as a *[mcp.ToolResult] for any tool.
-type Middleware func(c *Context, next Handler) (any, error)
-
-// Use adds middleware around all handlers, whenever they were registered. The
-// first is the outermost.
-func (r *Registry) Use(middleware ...Middleware) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	all := slices.Concat(r.chain(), middleware)
-	r.middleware.Store(&all)
-}
-
-func (r *Registry) chain() []Middleware {
-	if chain := r.middleware.Load(); chain != nil {
-		return *chain
-	}
-	return nil
-}
-
-func through(chain []Middleware, c *Context, last Handler) (any, error) {
-	if len(chain) == 0 {
-		return last(c)
-	}
-	return chain[0](c, func(c *Context) (any, error) { return through(chain[1:], c, last) })
-}
-
 // add registers handler, whose outcome finish puts in the protocol's form.
 func (r *Registry) add(entry wire.Entry, handler Handler, finish func(*Context, any, error) *wire.Return) {
 	entry.Validates, entry.Scopes = true, slices.Clone(entry.Scopes)
@@ -111,41 +78,4 @@ func must(err error, kind events.Kind, name string) {
 	if err != nil {
 		panic(fmt.Errorf("call: %s %q: %w", kind, name, err))
 	}
-}
-
-// Shared is a value that all calls of a process share, such as a database pool.
-type Shared[T any] struct{ value atomic.Pointer[T] }
-
-// Lifespan has start run when a node or worker starts to serve r, and stop,
-// which may be nil, after the last call. Values start in the order of these
-// calls, and stop in reverse. If start fails, so does the node or worker.
-//
-// Lifespan panics if r is already being served.
-func Lifespan[T any](r *Registry, start func(context.Context) (T, error), stop func(context.Context, T) error) *Shared[T] {
-	s := new(Shared[T])
-	err := runner.Of(r).Lifespan.Add(func(ctx context.Context) (func(context.Context) error, error) {
-		value, err := start(ctx)
-		if err != nil {
-			return nil, err
-		}
-		s.value.Store(&value)
-		if stop == nil {
-			return nil, nil
-		}
-		return func(ctx context.Context) error { return stop(ctx, value) }, nil
-	})
-	if err != nil {
-		panic(fmt.Errorf("call: %w", err))
-	}
-	return s
-}
-
-// Get returns the value. Call it in a handler, or while a later value starts:
-// it panics before the value has started.
-func (s *Shared[T]) Get() T {
-	value := s.value.Load()
-	if value == nil {
-		panic("call: a shared value was read before it started: call Get inside the handler")
-	}
-	return *value
 }

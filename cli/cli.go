@@ -7,7 +7,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"flag"
 	"fmt"
 	"io"
@@ -150,17 +149,4 @@ func setFromEnvironment(flags *pflag.FlagSet) (err error) {
 func (a *app) examples(lines ...string) string {
 	prefix := "  " + a.name + " "
 	return prefix + strings.Join(lines, "\n"+prefix)
-}
-
-// printJSON writes v to standard output as indented JSON.
-func (a *app) printJSON(v any) error {
-	var b strings.Builder
-	enc := json.NewEncoder(&b)
-	enc.SetEscapeHTML(false)
-	enc.SetIndent("", "  ")
-	if err := enc.Encode(v); err != nil {
-		return err
-	}
-	_, err := io.WriteString(a.stdout, term.JSON([]byte(b.String())))
-	return err
 }

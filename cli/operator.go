@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,8 +14,6 @@ import (
 	"github.com/callstead/callstead/internal/admin"
 	"github.com/callstead/callstead/internal/term"
 )
-
-const defaultAdmin = "127.0.0.1:8081"
 
 // adminPort holds the flags with which an operator's command finds a node.
 type adminPort struct {
@@ -111,38 +107,4 @@ func (a *app) printDone(done *admin.Done, text string) error {
 	}
 	_, err := fmt.Fprintln(a.stdout, term.Line(text))
 	return err
-}
-
-// printRows aligns cells, which may hold anyone's text, in columns.
-func printRows(w io.Writer, rows [][]string) error {
-	columns := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		cells := make([]string, len(row))
-		for i, cell := range row {
-			if cells[i] = term.Line(cell); cells[i] == "" {
-				cells[i] = "-"
-			}
-		}
-		fmt.Fprintln(columns, strings.Join(cells, "\t"))
-	}
-	return columns.Flush()
-}
-
-// warn tells of a problem, if there is one, that leaves a result incomplete.
-func (a *app) warn(problem string) {
-	if problem != "" {
-		fmt.Fprintln(a.stderr, term.Yellow.For(a.stderr, "warning:"), term.Line(problem))
-	}
-}
-
-// roughly keeps about three digits of d.
-func roughly(d time.Duration) string {
-	unit := time.Microsecond
-	for unit < time.Second && d >= 1000*unit {
-		unit *= 10
-	}
-	if d >= time.Minute {
-		unit = time.Second
-	}
-	return max(d, 0).Round(unit).String()
 }

@@ -3,13 +3,9 @@ package cli
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
-	"net/http"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -17,13 +13,7 @@ import (
 	"github.com/callstead/callstead/cluster"
 	"github.com/callstead/callstead/internal/auth"
 	"github.com/callstead/callstead/internal/defaults"
-	"github.com/callstead/callstead/internal/embedded"
 	"github.com/callstead/callstead/internal/term"
-)
-
-const (
-	defaultListen = "127.0.0.1:8080"
-	idleTimeout   = 2 * time.Minute
 )
 
 // Serve is [Main] for a program that is only a node: it takes the flags of the
@@ -70,13 +60,6 @@ Given a command, it also serves that MCP server's tools, as bridge does.`,
 	bridged.add(cmd)
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	return cmd
-}
-
-// A front is one of a node's two HTTP ports.
-type front struct {
-	listener net.Listener
-	url      string
-	server   http.Server
 }
 
 func (a *app) serve(ctx context.Context, f *nodeFlags) (err error) {
@@ -142,91 +125,6 @@ func unlessInterrupted(ctx context.Context, err error) error {
 		return nil
 	}
 	return err
-}
-
-func (f *nodeFlags) listen(authenticated bool) (public, admin *front, err error) {
-	var secure *tls.Config
-	if f.tlsCert != "" {
-		certificate, err := tls.LoadX509KeyPair(f.tlsCert, f.tlsKey)
-		if err != nil {
-			return nil, nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
-		}
-		secure = &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"h2", "http/1.1"}}
-	}
-	open := func(flag, address string) (*front, error) {
-		host, _, err := net.SplitHostPort(address)
-		if err != nil {
-			return nil, usagef("%s: %q is not a host and a port, such as %s", flag, address, defaultListen)
-		}
-		if !embedded.Loopback(host) && !authenticated && !f.insecure {
-			return nil, usagef("%s %s would let anyone on the network in: set --tokens or --oidc-issuer, or allow it with --insecure", flag, address)
-		}
-		listener, err := net.Listen("tcp", address)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", flag, err)
-		}
-		return newFront(listener, secure), nil
-	}
-	if !f.stdio {
-		if public, err = open("--listen", f.listenAddr); err != nil {
-			return nil, nil, err
-		}
-	}
-	switch {
-	case f.admin == "off":
-	case f.admin != "":
-		admin, err = open("--admin", f.admin)
-	default:
-		if admin, err = open("--admin", defaultAdmin); err != nil {
-			admin, _ = open("--admin", "127.0.0.1:0") // a node does without, rather than not start
-			err = nil
-		}
-	}
-	if err != nil {
-		public.close()
-	}
-	return public, admin, err
-}
-
-func newFront(listener net.Listener, secure *tls.Config) *front {
-	address := *listener.Addr().(*net.TCPAddr)
-	if address.IP.IsUnspecified() {
-		address.IP = net.IPv4(127, 0, 0, 1)
-	}
-	if secure != nil {
-		return &front{listener: tls.NewListener(listener, secure), url: "https://" + address.String()}
-	}
-	return &front{listener: listener, url: "http://" + address.String()}
-}
-
-func (f *front) serve(handler http.Handler, readTimeout time.Duration, log *slog.Logger, ended chan<- error) {
-	if f == nil {
-		return
-	}
-	f.server.Handler, f.server.ReadHeaderTimeout, f.server.IdleTimeout = handler, readTimeout, idleTimeout
-	f.server.ErrorLog = slog.NewLogLogger(log.Handler(), slog.LevelDebug)
-	go func() { ended <- f.server.Serve(f.listener) }()
-}
-
-// turnAway takes no new connection, which sends any proxy to another node.
-func (f *front) turnAway() {
-	if f != nil {
-		f.listener.Close()
-		f.server.SetKeepAlivesEnabled(false)
-	}
-}
-
-// close lets the last responses out. By then the node has ended every call's stream.
-func (f *front) close() {
-	if f == nil {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)
-	defer cancel()
-	if f.server.Shutdown(ctx) != nil {
-		f.server.Close()
-	}
-	f.listener.Close()
 }
 
 func (a *app) announce(log *slog.Logger, f *nodeFlags, node *cluster.Node, public, admin *front) {

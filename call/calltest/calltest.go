@@ -3,7 +3,7 @@
 //
 //	res := calltest.Call(t, tools, "refund", Refund{Order: "A1"}, calltest.Options{
 //		Answers: []calltest.Answer{calltest.Accept(true)},
-//		Replay:  true, // crash and replay the handler after every event
+//		Replay:  true, // crash and replay the handler between all that it records
 //	})
 //	receipt := calltest.Value[Receipt](t, res)
 package calltest
@@ -42,10 +42,12 @@ type Options struct {
 	// Cancel is where the client cancels the call. The test fails if the
 	// handler never comes there.
 	Cancel Point
-	// Replay crashes the handler after every recorded event, and once more at
-	// its end, and replays it each time. The test fails if the attempts differ
-	// in what they do or return. Each step still runs once, so any effect that
-	// the test then finds repeated stands outside a step.
+	// Replay crashes the handler before each step, question, sleep and nested
+	// call, and once more at its end, and replays it each time. So it is
+	// replayed from every journal that a real crash can leave, and all its code
+	// outside steps runs at least twice. The test fails if the attempts differ in
+	// what they do or return. Each step still runs once, so any effect that the
+	// test then finds repeated stands outside a step.
 	Replay bool
 	// SkipSleep makes every [call.Sleep] return at once.
 	SkipSleep bool

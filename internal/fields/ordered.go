@@ -1,9 +1,10 @@
 package fields
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
+
+	"github.com/callstead/callstead/internal/rawjson"
 )
 
 // Ordered is a JSON object whose members keep the order they were written in.
@@ -17,21 +18,13 @@ type Member[T any] struct {
 
 // UnmarshalJSON implements [json.Unmarshaler].
 func (o *Ordered[T]) UnmarshalJSON(data []byte) error {
-	dec := json.NewDecoder(bytes.NewReader(data))
-	open, err := dec.Token()
-	if err != nil || open == nil {
-		return err
-	}
-	if open != json.Delim('{') {
+	if !rawjson.IsObject(data) && !rawjson.Absent(data) {
 		return fmt.Errorf("want a JSON object, not %.40s", data)
 	}
-	for *o = nil; dec.More(); {
-		key, err := dec.Token()
-		if err != nil {
-			return err
-		}
-		member := Member[T]{Key: key.(string)}
-		if err := dec.Decode(&member.Value); err != nil {
+	*o = nil
+	for name, value := range rawjson.Members(data) {
+		member := Member[T]{Key: string(name)}
+		if err := json.Unmarshal(value, &member.Value); err != nil {
 			return err
 		}
 		*o = append(*o, member)
