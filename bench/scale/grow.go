@@ -121,7 +121,7 @@ func (j job) run(ctx context.Context) (b bill, err error) {
 
 	before, err1 := g.Usage()
 	report, err2 := rig.Load(ctx, load.Config{
-		URL: node.URL + "/mcp", Era: j.era, Workload: j.work, Calls: int64(j.calls), Connections: cmp.Or(j.connections, connections),
+		URL: node.URL + "/mcp", Era: j.era, Workload: j.work, Calls: int64(j.calls), Connections: cmp.Or(j.connections, 64),
 	})
 	after, err3 := g.Usage()
 	released, err4 := g.Released(ctx)

@@ -41,7 +41,7 @@ func (o *options) parts() []part {
 func run(ctx context.Context, args []string) error {
 	o := new(options)
 	flags := flag.NewFlagSet("scale", flag.ExitOnError)
-	flags.DurationVar(&o.duration, "duration", 3*time.Second, "of one measurement over nodes or workers")
+	flags.DurationVar(&o.duration, "duration", 1500*time.Millisecond, "of one measurement over nodes or workers")
 	flags.BoolVar(&o.short, "short", false, "only show that everything works: the figures mean nothing")
 	list := flags.String("parts", "", "comma-separated parts to run; default all")
 	out := flags.String("out", "results", "directory for scale.json")

@@ -41,12 +41,23 @@ type work struct {
 
 var works = []work{{"echo", load.Echo(0), false}, {"durable step", rig.Steps(1), false}, {"question", rig.Ask(true), true}}
 
-// connections are shared among the nodes, so the load is the same at every size.
-const connections = 64
+// A demand says how many calls are in flight in a cluster of a given size. Calls
+// in flight together share packets and wake-ups, so it decides much of their cost.
+type demand struct {
+	name        string
+	connections func(size int) int
+}
+
+var demands = []demand{
+	{"one at a time", func(int) int { return 1 }},
+	{"16 for each", func(size int) int { return 16 * size }},
+	{"64 in all", func(int) int { return 64 }},
+}
 
 // perCall is the cost of a call to all nodes, all workers and NATS together.
 type perCall struct {
 	Work           string  `json:"work"`
+	Demand         string  `json:"in_flight"`
 	Size           int     `json:"size"`
 	CallsPerSecond float64 `json:"calls_per_second"`
 	CPUMicros      float64 `json:"cpu_us"`
@@ -59,30 +70,28 @@ func (o *options) spread(ctx context.Context, a axis) (rows []perCall, err error
 		a.sizes = a.sizes[:2]
 	}
 	for _, size := range a.sizes {
-		nodes, workers := a.cluster(size)
-		costs, err := o.costs(ctx, nodes, workers)
+		costs, err := o.costs(ctx, a, size)
 		if err != nil {
 			return rows, fmt.Errorf("at %d: %w", size, err)
 		}
-		for _, c := range costs {
-			c.Size = size
-			rows = append(rows, c)
-		}
+		rows = append(rows, costs...)
 	}
 	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(w, "\nPer call\t%s\tcalls/s\tCPU µs\tof that at 1\tNATS messages in\tout\n", a.name)
-	for first := range works {
-		for i := first; i < len(rows); i += len(works) {
+	fmt.Fprintf(w, "\nPer call\tin flight\t%s\tcalls/s\tCPU µs\tof that at 1\tNATS messages in\tout\n", a.name)
+	perSize := len(rows) / len(a.sizes)
+	for first := range perSize {
+		for i := first; i < len(rows); i += perSize {
 			r := rows[i]
-			fmt.Fprintf(w, "  %s\t%d\t%.0f\t%.0f\t%.2f×\t%.2f\t%.2f\n",
-				r.Work, r.Size, r.CallsPerSecond, r.CPUMicros, r.CPUMicros/rows[first].CPUMicros, r.MessagesIn, r.MessagesOut)
+			fmt.Fprintf(w, "  %s\t%s\t%d\t%.0f\t%.0f\t%.2f×\t%.2f\t%.2f\n",
+				r.Work, r.Demand, r.Size, r.CallsPerSecond, r.CPUMicros, r.CPUMicros/rows[first].CPUMicros, r.MessagesIn, r.MessagesOut)
 		}
 	}
 	return rows, w.Flush()
 }
 
 // costs starts a cluster on one NATS server and measures each work on it.
-func (o *options) costs(ctx context.Context, nodes, workers int) (costs []perCall, err error) {
+func (o *options) costs(ctx context.Context, a axis, size int) (costs []perCall, err error) {
+	nodes, workers := a.cluster(size)
 	g, err := rig.New("")
 	if err != nil {
 		return nil, err
@@ -120,35 +129,47 @@ func (o *options) costs(ctx context.Context, nodes, workers int) (costs []perCal
 	}
 	defer front.Close()
 
-	for _, w := range works {
-		urls := direct
-		if w.balanced {
-			urls = []string{front.URL}
+	for _, d := range demands {
+		for _, w := range works {
+			urls, connections := direct, d.connections(size)
+			if w.balanced || connections == 1 {
+				urls = []string{front.URL}
+			}
+			cost, err := o.cost(ctx, g, varz, func(duration time.Duration) (float64, error) {
+				return callAll(ctx, urls, load.Config{Workload: w.Workload, Connections: connections / len(urls), Duration: duration})
+			})
+			if err != nil {
+				return nil, fmt.Errorf("%s, %s: %w", w.name, d.name, err)
+			}
+			cost.Work, cost.Demand, cost.Size = w.name, d.name, size
+			costs = append(costs, cost)
 		}
-		if _, err := callAll(ctx, urls, w.Workload, o.duration/3); err != nil {
-			return nil, fmt.Errorf("%s: warm-up: %w", w.name, err)
-		}
-		before, err1 := readMeters(ctx, g, varz)
-		calls, err2 := callAll(ctx, urls, w.Workload, o.duration)
-		after, err3 := readMeters(ctx, g, varz)
-		if err := errors.Join(err1, err2, err3); err != nil {
-			return nil, fmt.Errorf("%s: %w", w.name, err)
-		}
-		costs = append(costs, perCall{
-			Work: w.name, CallsPerSecond: calls / after.at.Sub(before.at).Seconds(), CPUMicros: 1e6 * (after.cpu - before.cpu) / calls,
-			MessagesIn: (after.In - before.In) / calls, MessagesOut: (after.Out - before.Out) / calls,
-		})
 	}
 	return costs, nil
 }
 
+func (o *options) cost(ctx context.Context, g *rig.Rig, varz string, callFor func(time.Duration) (float64, error)) (perCall, error) {
+	if _, err := callFor(o.duration / 3); err != nil {
+		return perCall{}, fmt.Errorf("warm-up: %w", err)
+	}
+	before, err1 := readMeters(ctx, g, varz)
+	calls, err2 := callFor(o.duration)
+	after, err3 := readMeters(ctx, g, varz)
+	return perCall{
+		CallsPerSecond: calls / after.at.Sub(before.at).Seconds(), CPUMicros: 1e6 * (after.cpu - before.cpu) / calls,
+		MessagesIn: (after.In - before.In) / calls, MessagesOut: (after.Out - before.Out) / calls,
+	}, errors.Join(err1, err2, err3)
+}
+
 // callAll loads every URL at once, and returns the number of calls made.
-func callAll(ctx context.Context, urls []string, w load.Workload, d time.Duration) (float64, error) {
+func callAll(ctx context.Context, urls []string, each load.Config) (float64, error) {
 	var calls atomic.Int64
 	var g errgroup.Group
 	for _, url := range urls {
+		cfg := each
+		cfg.URL = url + "/mcp"
 		g.Go(func() error {
-			report, err := rig.Load(ctx, load.Config{URL: url + "/mcp", Workload: w, Connections: connections / len(urls), Duration: d})
+			report, err := rig.Load(ctx, cfg)
 			calls.Add(report.Calls + 1) // and the generator's trial call
 			return err
 		})
