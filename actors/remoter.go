@@ -74,12 +74,22 @@ func (r remoter) Stop() *sync.WaitGroup {
 	return new(sync.WaitGroup)
 }
 
-func (r remoter) Send(to *actor.PID, message any, sender *actor.PID) { r.send(to, message, sender) }
+func (r remoter) Send(to *actor.PID, message any, sender *actor.PID) {
+	// A delivery that only says "received" can share a packet with the events that follow it.
+	if d, ok := message.(*calls.Delivery); ok && len(d.Events) == 0 && d.Error == nil && !d.Moved {
+		r.pipe.SendLazily(to.Address, wrap(to, message, sender))
+	} else {
+		r.send(to, message, sender)
+	}
+}
 
 func (r remoter) send(to *actor.PID, message any, sender *actor.PID) *pipe.Receipt {
-	e := envelope[any]{To: to.ID, Node: sender.GetAddress(), From: sender.GetID(), Type: messages.Name(message), Message: message}
-	receipt, _ := r.pipe.Send(to.Address, &e) // streams notice a loss, and attach again
+	receipt, _ := r.pipe.Send(to.Address, wrap(to, message, sender)) // streams notice a loss, and attach again
 	return receipt
+}
+
+func wrap(to *actor.PID, message any, sender *actor.PID) *envelope[any] {
+	return &envelope[any]{To: to.ID, Node: sender.GetAddress(), From: sender.GetID(), Type: messages.Name(message), Message: message}
 }
 
 // fromNode takes a message from another node's remoter.

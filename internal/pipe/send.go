@@ -3,6 +3,7 @@ package pipe
 import (
 	"context"
 	"errors"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -235,6 +236,7 @@ func (e *Endpoint) run(s *sender) {
 		select {
 		case <-s.wake:
 			used = true
+			runtime.Gosched() // so that goroutines which are about to send share this packet
 		case <-idle.C:
 			quit, used = !used, false
 		case <-s.ctx.Done():
