@@ -77,6 +77,8 @@ func (x *exchange) dispatch() error {
 			return badRequest{asError(err)}
 		}
 		era = modern
+	} else if err := x.checkSessionHeader(); err != nil {
+		return badRequest{err}
 	}
 	if m.eras&era == 0 {
 		return mcp.Errorf(mcp.CodeMethodNotFound, "protocol version %s has no method %.100q", x.version, x.msg.Method)
@@ -100,6 +102,11 @@ func (x *exchange) admitModern(m method) error {
 	}
 	if !rawjson.IsObject(meta.capabilities) {
 		return mustBe("_meta["+metaCapabilities+"]", "an object", meta.capabilities)
+	}
+	if meta.level != nil {
+		if _, err := readLevel("_meta["+metaLevel+"]", meta.level); err != nil {
+			return err
+		}
 	}
 	x.version, x.client = version, x.describeClient(version, meta.clientInfo, meta.capabilities)
 	return x.checkStandardHeaders(m)

@@ -2,13 +2,13 @@ package transport
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/callstead/callstead/events"
 	"github.com/callstead/callstead/internal/core"
-	"github.com/callstead/callstead/internal/rawjson"
 )
 
 // The notifications that belong to no call.
@@ -147,7 +147,7 @@ func (x *exchange) pumpSession(ctx context.Context, f *feed) {
 		state, err := x.sys.Session(ctx, x.from.Caller, x.session.ID)
 		if err == nil {
 			x.session = state
-		} else if isNoSession(err) {
+		} else if errors.Is(err, core.ErrNoSession) {
 			return nil, err
 		}
 		return sessionWants(x.session.Subscriptions), nil
@@ -163,11 +163,4 @@ func (x *exchange) pumpSession(ctx context.Context, f *feed) {
 		}
 		return err
 	})
-}
-
-func isNoSession(err error) bool { return asError(err).Message == core.ErrNoSession.Message }
-
-// subscribed returns params with the id of the subscription that they belong to.
-func (x *exchange) subscribed(params []byte) []byte {
-	return rawjson.With(params, "_meta", object(member{metaSubscription, x.msg.ID}))
 }

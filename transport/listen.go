@@ -57,12 +57,25 @@ func (x *exchange) listen() error {
 		return err
 	})
 	if err == nil {
-		return x.reply(x.subscribed(nil))
+		s.close()
+		return nil
 	}
 	if _, told := errors.AsType[*mcp.Error](err); told {
 		return err
 	}
 	return nil // the client has left
+}
+
+// close ends the subscription in good order. On a socket, which has no stream
+// to close, a cancellation says that too. It comes last, since a client that
+// reads it first takes the end for an abrupt one.
+func (s *subscription) close() {
+	last := s.success(s.subscribed(nil))
+	if s.onSocket {
+		s.out.send(nil, last.message)
+		last.message = s.notification(methodCancelled, s.subscribed(object(member{"requestId", s.msg.ID})))
+	}
+	s.end(last)
 }
 
 func (s *subscription) readFilter() error {
@@ -172,4 +185,9 @@ func (s *subscription) deliver(n notice) error {
 
 func (s *subscription) notify(method string, params []byte) {
 	s.out.send(nil, s.notification(method, s.subscribed(params)))
+}
+
+// subscribed returns params with the id of the subscription that they belong to.
+func (s *subscription) subscribed(params []byte) []byte {
+	return rawjson.With(params, "_meta", object(member{metaSubscription, s.msg.ID}))
 }

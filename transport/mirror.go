@@ -11,6 +11,7 @@ import (
 	"github.com/callstead/callstead/events"
 	"github.com/callstead/callstead/internal/catalog"
 	"github.com/callstead/callstead/internal/rawjson"
+	"github.com/callstead/callstead/internal/revision"
 	"github.com/callstead/callstead/mcp"
 )
 
@@ -25,6 +26,17 @@ const (
 	headerName    = "Mcp-Name"
 	headerParam   = "Mcp-Param-"
 )
+
+// checkSessionHeader keeps a request of a session, whose headers nobody
+// compares, from passing a gateway as a modern one.
+func (x *exchange) checkSessionHeader() *mcp.Error {
+	for _, named := range x.mirror[headerVersion] {
+		if x.session != nil && revision.Version(named).Modern() {
+			return mcp.Errorf(mcp.CodeHeaderMismatch, "the header %s says %.40q, but the request's session speaks %s: they must agree", headerVersion, named, x.version)
+		}
+	}
+	return nil
+}
 
 func (x *exchange) checkStandardHeaders(m method) error {
 	if err := x.checkMirror(headerMethod, x.msg.Method); err != nil || m.named == "" {

@@ -8,6 +8,7 @@ import (
 	"github.com/callstead/callstead/internal/calls"
 	"github.com/callstead/callstead/internal/core"
 	"github.com/callstead/callstead/internal/handle"
+	"github.com/callstead/callstead/internal/question"
 	"github.com/callstead/callstead/internal/rawjson"
 	"github.com/callstead/callstead/mcp"
 )
@@ -22,13 +23,15 @@ type round struct {
 
 	open    []*events.Asked
 	exposed bool
+	// joined says that the call may have put its questions to another request, which declared more.
+	joined bool
 	// taskSince is when the call became a task, if this client can take one.
 	taskSince events.Time
 }
 
 func (x *exchange) callModern(begin *core.Begin, name string) (err error) {
 	r := &round{relay: relay{exchange: x, listener: begin.Attach.Listener}, name: name, args: begin.Started.Args, hidden: begin.Started.Hidden}
-	r.era = r
+	r.era, r.joined = r, x.params.requestState != nil || x.params.meta.key != nil
 	answers, err := x.inputResponses()
 	if err != nil {
 		return err
@@ -135,8 +138,16 @@ func (r *round) requireInput() error {
 	next.Cursor.Asked = 0 // what the client leaves unanswered is shown again
 	// The handle outlasts the questions, so that a late client learns the outcome.
 	until := events.Now()
+	var lacks mcp.Capabilities
 	for _, q := range r.open {
 		until = max(until, q.Expires)
+		if r.joined {
+			needs, _ := question.Needs(q.Method, q.Params) // a malformed question is never opened
+			lacks |= needs &^ r.client.Can
+		}
+	}
+	if lacks != 0 {
+		return lacks.Missing()
 	}
 	state, err := r.states().Seal(next, until.Add(r.sys.Retention()))
 	if err == nil {

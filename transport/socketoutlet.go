@@ -42,10 +42,16 @@ func (o *socketOutlet) end(r response) {
 	_ = o.flush() // there is nobody left to tell
 }
 
-// unlessCancelled withholds the response to a request that its client has cancelled.
+// unlessCancelled withholds all that is left to say of a request that its client has cancelled.
 type unlessCancelled struct {
 	outlet
 	ctx context.Context
+}
+
+func (o unlessCancelled) send(eventID, message []byte) {
+	if o.ctx.Err() == nil {
+		o.outlet.send(eventID, message)
+	}
 }
 
 func (o unlessCancelled) end(r response) {

@@ -154,6 +154,7 @@ func TestTheProgramsOwnToolKeepsItsName(t *testing.T) {
 func TestTheServerGetsTheClientsMetaButNotCallsteads(t *testing.T) {
 	c := start(t, atURL(t, newServer(), "/mcp", dial.Modern)).client(dial.Modern, "ann")
 	meta := mcp.Meta{"example.com/trace": "t1", dial.ContextKey: map[string]string{"user": "secret"}, dial.IdempotencyKey: "secret"}
+	meta["zap_context"] = meta[dial.ContextKey]
 	got, err := c.CallTool(t.Context(), mcp.CallToolParams{Name: "meta", Meta: meta}, dial.Handlers{})
 	must(t, err)
 	if wantIn(t, got, `"example.com/trace":"t1"`); strings.Contains(string(got), "secret") {

@@ -75,9 +75,8 @@ func (b *Bridge) publish(next offer) {
 		case !ours && taken[entry.Target]:
 			b.cfg.Log.Warn("left out a bridged name that this program has too; use --prefix", "kind", target.Kind, "name", target.Name)
 			continue
-		case target.Name == "" || (target.Kind == events.Tool && !rawjson.IsObject(rawjson.Get(entry.Definition, "inputSchema"))):
-			// Clients refuse a whole list for one such entry.
-			b.cfg.Log.Warn("left out a bridged definition that lacks a name or an input schema", "kind", target.Kind, "name", target.Name)
+		case target.Name == "": // clients refuse a whole list for one such entry
+			b.cfg.Log.Warn("left out a bridged definition that lacks a name", "kind", target.Kind)
 			continue
 		default:
 			b.registry.Add(entry, b.handler(target.Name, entry.Replayable))
@@ -107,6 +106,8 @@ func (b *Bridge) entry(target events.Target, listed listing) wire.Entry {
 			switch {
 			case name == "execution": // whether the call is a task is between the bridge and the server
 				return nil
+			case name == "inputSchema" && rawjson.Get(value, "type") == nil: // as some servers write a tool without arguments
+				return rawjson.With(value, "type", rawjson.Quote("object"))
 			case name == "name" && public != target:
 				return rawjson.Quote(public.Name)
 			}

@@ -131,7 +131,7 @@ func (r relay) meta(l *link) sdk.Meta {
 
 // oneHop reports whether a key of _meta is about one connection, or is for Callstead alone.
 func oneHop(key string) bool {
-	return key == "progressToken" || strings.HasPrefix(key, "io.modelcontextprotocol/") || strings.HasPrefix(key, "callstead/")
+	return key == "progressToken" || key == "zap_context" || strings.HasPrefix(key, "io.modelcontextprotocol/") || strings.HasPrefix(key, "callstead/")
 }
 
 func forClient(result []byte) []byte {

@@ -4,6 +4,7 @@ package catalog
 
 import (
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 
@@ -107,14 +108,7 @@ func (c *Catalog) Served(target events.Target) bool {
 }
 
 // All returns every version of every entry, for operators.
-func (c *Catalog) All() []*Entry {
-	all := make([]*Entry, 0, len(c.versions))
-	for _, e := range c.versions {
-		all = append(all, e)
-	}
-	slices.SortFunc(all, compareEntries)
-	return all
-}
+func (c *Catalog) All() []*Entry { return slices.SortedFunc(maps.Values(c.versions), compareEntries) }
 
 // Changed returns the kinds whose lists differ from those of old.
 func (c *Catalog) Changed(old *Catalog) []events.Kind {

@@ -11,6 +11,11 @@ import (
 
 var anyone events.Caller
 
+const (
+	input = `"inputSchema":{"type":"object"}`
+	plain = `{` + input + `}`
+)
+
 func entry(kind events.Kind, name, version, definition string, scopes ...string) wire.Entry {
 	return wire.Entry{Target: events.Target{Kind: kind, Name: name, Version: version}, Definition: []byte(definition), Validates: true, Scopes: scopes}
 }
@@ -23,7 +28,7 @@ func merge(offers ...catalog.Offer) *catalog.Catalog { return catalog.Merge(offe
 
 func TestNewCallsGoToTheNewestVersionThatIsServed(t *testing.T) {
 	for _, versions := range [][2]string{{"1.9.0", "1.10.0"}, {"v1", "2"}, {"2.0.0-rc1", "2.0.0"}, {"", "0.1"}, {"blue", "green"}} {
-		older, newer := offer("a", entry(events.Tool, "t", versions[0], `{}`)), offer("b", entry(events.Tool, "t", versions[1], `{}`))
+		older, newer := offer("a", entry(events.Tool, "t", versions[0], plain)), offer("b", entry(events.Tool, "t", versions[1], plain))
 		c := merge(newer, older)
 		if got := c.Find(anyone, events.Tool, "t"); got.Target.Version != versions[1] || c.Version(older.Entries[0].Target).Hosts[0] != "a" {
 			t.Errorf("of %q, new calls go to %q", versions, got.Target.Version)
@@ -39,8 +44,8 @@ func TestNewCallsGoToTheNewestVersionThatIsServed(t *testing.T) {
 }
 
 func TestOfOffersThatDisagreeTheEarlierWins(t *testing.T) {
-	first := offer("a", entry(events.Tool, "t", "1", `{"x":1,"y":2}`))
-	respelled, changed := offer("b", entry(events.Tool, "t", "1", `{"y": 2, "x": 1.0}`)), offer("c", entry(events.Tool, "t", "1", `{"x":2}`))
+	first := offer("a", entry(events.Tool, "t", "1", `{"x":1,`+input+`}`))
+	respelled, changed := offer("b", entry(events.Tool, "t", "1", `{`+input+`, "x": 1.0}`)), offer("c", entry(events.Tool, "t", "1", `{"x":2,`+input+`}`))
 	c := merge(first, respelled, changed)
 	if hosts := c.Find(anyone, events.Tool, "t").Hosts; !slices.Equal(hosts, []string{"a", "b"}) || len(c.Conflicts) != 1 || c.Conflicts[0].Host != "c" {
 		t.Errorf("the hosts are %v, and the conflicts %v", hosts, c.Conflicts)
@@ -55,17 +60,19 @@ func TestOfOffersThatDisagreeTheEarlierWins(t *testing.T) {
 }
 
 func TestAMalformedEntryIsLeftOutAlone(t *testing.T) {
-	badSchema := entry(events.Tool, "schema", "", `{"inputSchema":{"type":7}}`)
+	badSchema := entry(events.Tool, "schema", "", `{"inputSchema":{"type":"object","required":7}}`)
 	badSchema.Validates = false
 	c := merge(offer("a", entry(events.Tool, "list", "", `[]`), entry(events.Template, "x://{", "", `{}`), entry("toy", "t", "", `{}`),
-		badSchema, entry(events.Tool, "sound", "", `{}`)))
-	if all := c.All(); len(all) != 1 || all[0].Target.Name != "sound" || len(c.Conflicts) != 4 {
+		entry(events.Tool, "rootless", "", `{"inputSchema":{}}`),
+		entry(events.Tool, "header", "", `{"inputSchema":{"type":"object","properties":{"n":{"type":"number","x-mcp-header":"N"}}}}`),
+		badSchema, entry(events.Tool, "sound", "", plain)))
+	if all := c.All(); len(all) != 1 || all[0].Target.Name != "sound" || len(c.Conflicts) != 6 {
 		t.Errorf("%d entries are listed, and the conflicts are %v", len(all), c.Conflicts)
 	}
 }
 
 func TestPagesHoldWhatTheCallerMaySee(t *testing.T) {
-	tool := func(name string, scopes ...string) wire.Entry { return entry(events.Tool, name, "", `{}`, scopes...) }
+	tool := func(name string, scopes ...string) wire.Entry { return entry(events.Tool, name, "", plain, scopes...) }
 	c := merge(offer("a", tool("e", "admin"), tool("d"), tool("b", "admin"), tool("c"), tool("a")))
 	for _, tt := range []struct {
 		scope, after, want string

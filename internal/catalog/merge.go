@@ -14,6 +14,7 @@ import (
 	"golang.org/x/mod/semver"
 
 	"github.com/callstead/callstead/events"
+	"github.com/callstead/callstead/internal/rawjson"
 	"github.com/callstead/callstead/internal/schema"
 	"github.com/callstead/callstead/internal/wire"
 )
@@ -94,11 +95,9 @@ func newEntry(entry wire.Entry) (*Entry, error) {
 	switch entry.Target.Kind {
 	case events.Prompt, events.Resource:
 	case events.Tool:
-		if !entry.Validates {
-			var tool struct{ InputSchema json.RawMessage }
-			if err = json.Unmarshal(entry.Definition, &tool); err == nil {
-				e.input, err = schema.Compile(tool.InputSchema)
-			}
+		input := rawjson.Get(entry.Definition, "inputSchema")
+		if err = checkInput(input); err == nil && !entry.Validates {
+			e.input, err = schema.Compile(input)
 		}
 	case events.Template:
 		e.template, err = uritemplate.New(entry.Target.Name)
@@ -106,6 +105,17 @@ func newEntry(entry wire.Entry) (*Entry, error) {
 		err = fmt.Errorf("%q is not tool, prompt, resource or template", entry.Target.Kind)
 	}
 	return e, err
+}
+
+// checkInput applies MCP's own rules for a tool's input schema.
+func checkInput(input []byte) error {
+	if rawjson.String(rawjson.Get(input, "type")) != "object" {
+		return errors.New(`its inputSchema must have "type": "object" at its root`)
+	}
+	if !bytes.Contains(input, []byte("x-mcp-header")) {
+		return nil // as for most tools, which every merge would otherwise parse
+	}
+	return schema.CheckHeaders(input)
 }
 
 // same ignores how the definitions are spelled, so that workers in different

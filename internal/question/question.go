@@ -75,34 +75,6 @@ func unknown(method string) error {
 	return fmt.Errorf("%.60q is no question: use %s, %s or %s", method, Elicit, Sample, Roots)
 }
 
-func samplingNeeds(params json.RawMessage) (mcp.Capabilities, error) {
-	var p struct {
-		Messages       []struct{} `json:"messages"`
-		MaxTokens      float64    `json:"maxTokens"`
-		Tools          []struct{} `json:"tools"`
-		ToolChoice     *struct{}  `json:"toolChoice"`
-		IncludeContext string     `json:"includeContext"`
-	}
-	if err := schema.Unmarshal(params, &p); err != nil {
-		return 0, fmt.Errorf("malformed sampling request: %w", err)
-	}
-	if len(p.Messages) == 0 || p.MaxTokens < 1 {
-		return 0, errors.New("a sampling request needs at least one message, and maxTokens above 0")
-	}
-	needs := mcp.CanSample
-	if p.Tools != nil || p.ToolChoice != nil {
-		needs |= mcp.CanSampleTools
-	}
-	switch p.IncludeContext {
-	case "", "none":
-	case "thisServer", "allServers":
-		needs |= mcp.CanSampleContext
-	default:
-		return 0, fmt.Errorf("includeContext is %.40q: use none, thisServer or allServers", p.IncludeContext)
-	}
-	return needs, nil
-}
-
 // Check returns a client's result object as the handler should see it, or an
 // error whose text tells the user what is wrong with it.
 func Check(method string, params, answer json.RawMessage) (json.RawMessage, error) {
@@ -114,17 +86,7 @@ func Check(method string, params, answer json.RawMessage) (json.RawMessage, erro
 		}
 		return checkElicited(f, answer)
 	case Sample:
-		var reply mcp.Reply
-		if err := schema.Unmarshal(answer, &reply); err != nil {
-			return nil, fmt.Errorf("malformed reply from the model: %w", err)
-		}
-		var given struct {
-			Content *json.RawMessage `json:"content"`
-		}
-		if schema.Unmarshal(answer, &given) != nil || given.Content == nil {
-			return nil, errors.New(`the model's reply has no "content"`)
-		}
-		return answer, nil
+		return answer, checkReply(answer)
 	case Roots:
 		return answer, checkRoots(answer)
 	}

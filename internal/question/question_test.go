@@ -25,6 +25,20 @@ const (
 	sampling = `{"messages":[{"role":"user","content":{"type":"text","text":"hi"}}],"maxTokens":5`
 )
 
+const (
+	uses    = `{"role":"assistant","content":[{"type":"text","text":"so"},{"type":"tool_use","id":"a"},{"type":"tool_use","id":"b"}]}`
+	outputA = `{"type":"tool_result","toolUseId":"a"}`
+	outputB = `{"type":"tool_result","toolUseId":"b"}`
+)
+
+func conversation(messages ...string) string {
+	return `{"maxTokens":5,"messages":[` + strings.Join(messages, ",") + `]}`
+}
+
+func fromUser(blocks ...string) string {
+	return `{"role":"user","content":[` + strings.Join(blocks, ",") + `]}`
+}
+
 func TestEachQuestionNeedsItsCapability(t *testing.T) {
 	for _, tt := range []struct {
 		method, params string
@@ -34,6 +48,7 @@ func TestEachQuestionNeedsItsCapability(t *testing.T) {
 		{Elicit, page, mcp.CanAskURL},
 		{Roots, ``, mcp.CanListRoots},
 		{Sample, sampling + `,"includeContext":"none"}`, mcp.CanSample},
+		{Sample, conversation(uses, fromUser(outputB, outputA)), mcp.CanSample | mcp.CanSampleTools},
 		{Sample, sampling + `,"toolChoice":{}}`, mcp.CanSample | mcp.CanSampleTools},
 		{Sample, sampling + `,"tools":[{"name":"a"}],"includeContext":"thisServer"}`, mcp.CanSample | mcp.CanSampleTools | mcp.CanSampleContext},
 	} {
@@ -54,6 +69,12 @@ func TestAMalformedQuestionIsRefused(t *testing.T) {
 		{Elicit, formParams(`"odd":{"type":["string","null"]}`, ``), `field "odd"`},
 		{Sample, `{"messages":[],"maxTokens":5}`, "at least one message"},
 		{Sample, sampling + `,"includeContext":"all"}`, "includeContext"},
+		{Sample, conversation(`{"role":"system","content":[]}`), `role "system"`},
+		{Sample, conversation(fromUser(`{"type":"resource_link"}`)), `"resource_link"`},
+		{Sample, conversation(uses), `tool use "a" has no result`},
+		{Sample, conversation(uses, fromUser(outputA), fromUser(outputB)), `tool use "b" has no result`},
+		{Sample, conversation(uses, fromUser(outputA, outputB, `{"type":"text"}`)), "only their results"},
+		{Sample, conversation(fromUser(outputA)), `result for "a"`},
 		{Roots, `[]`, "must be an object"},
 	} {
 		if _, err := Needs(tt[0], json.RawMessage(tt[1])); err == nil || !strings.Contains(err.Error(), tt[2]) {

@@ -77,10 +77,18 @@ func (v Version) Capabilities() string {
 	return always + `}`
 }
 
+// lastReservedCode ends the range of codes that MCP keeps for itself. A modern
+// server must send none that is not defined, such as the -32042 of 2025-11-25.
+const lastReservedCode = -32099
+
 // Error returns e under the code that v has for it.
 func (v Version) Error(e *mcp.Error) *mcp.Error {
-	if v.Modern() && e.Code == mcp.CodeResourceNotFound {
+	switch {
+	case !v.Modern():
+	case e.Code == mcp.CodeResourceNotFound:
 		return &mcp.Error{Code: mcp.CodeInvalidParams, Message: e.Message, Data: e.Data}
+	case lastReservedCode <= e.Code && e.Code < mcp.CodeUnsupportedVersion:
+		return &mcp.Error{Code: mcp.CodeInternalError, Message: e.Message, Data: e.Data}
 	}
 	return e
 }
