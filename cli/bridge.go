@@ -28,7 +28,7 @@ func (f *bridgeFlags) add(cmd *cobra.Command) {
 	flags.IntVar(&f.cfg.Pool, "pool", 0, fmt.Sprintf("most processes of the bridged server, each with one call at a time (default %d, or %d connections to a URL)",
 		bridge.DefaultProcesses, bridge.DefaultConnections))
 	flags.DurationVar(&f.cfg.PoolTimeout, "pool-timeout", bridge.DefaultPoolTimeout, "how long a call waits for one of them")
-	flags.BoolVar(&f.cfg.NoRoots, "no-roots", false, "keep clients' roots from the bridged server, which may take them as leave to open those paths")
+	flags.BoolVar(&f.cfg.Roots, "pass-roots", false, "pass clients' roots to the bridged server, which may take them as leave to open those paths")
 	choiceVar(cmd, &f.server.era, "era", "the bridged server's protocol era", "auto", "modern", "legacy")
 }
 

@@ -5,9 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -88,7 +86,7 @@ func (a *app) runCall(cmd *cobra.Command, flags *callFlags, name string, words [
 	if !flags.noInput && term.IsTerminal(a.stdin) && term.IsTerminal(a.stderr) {
 		user.keyboard = a.stdin
 	}
-	opts := dial.Options{NoTasks: flags.noTasks}
+	opts := dial.Options{NoTasks: flags.noTasks, NoSampling: user.sampler == "" && user.keyboard == nil, Dismiss: true}
 	if opts.Roots, err = rootsOf(flags.roots); err != nil {
 		return err
 	}
@@ -123,6 +121,8 @@ func (a *app) runCall(cmd *cobra.Command, flags *callFlags, name string, words [
 			return exitf(exitUnknown, "the call's outcome is unknown: %w", err)
 		case errors.Is(err, context.Canceled):
 			return exitf(exitInterrupted, "cancelled after %s: %w", elapsed, err)
+		case opts.NoSampling && needsSampling(err):
+			return errNoSampler
 		case err != nil:
 			return explain(err)
 		}
@@ -163,45 +163,4 @@ func (a *app) callMeta(ctx context.Context, flags *callFlags) (mcp.Meta, error) 
 		meta[dial.IdempotencyKey] = flags.key
 	}
 	return meta, nil
-}
-
-// completeCall offers the server's tools, and then the named tool's flags.
-func (a *app) completeCall(cmd *cobra.Command, t *target, args []string) (offers []cobra.Completion) {
-	if setFromEnvironment(cmd.Flags()) != nil || t.command != "" { // Tab must not run a command
-		return nil
-	}
-	t.timeout = 3 * time.Second
-	offer := func(word, about string) {
-		if word == term.Line(word) {
-			offers = append(offers, cobra.CompletionWithDesc(word, summary(about)))
-		}
-	}
-	// With no server there is nothing to offer, and nowhere to say why.
-	_ = a.withServer(cmd.Context(), *t, dial.Options{}, term.NewDisplay(io.Discard), func(ctx context.Context, conn *dial.Conn) error {
-		tools, err := conn.Tools(ctx)
-		if err != nil || len(args) == 0 {
-			for _, tool := range tools {
-				offer(tool.Name, tool.Description)
-			}
-			return err
-		}
-		tool, err := findTool(cmd, tools, args[0])
-		if err != nil {
-			return err
-		}
-		last, isFlag := strings.CutPrefix(args[len(args)-1], "--")
-		if f, ok := fields.Named(tool.flags, last); isFlag && ok && f.Type != "boolean" {
-			for _, c := range f.Choices {
-				offer(fields.Text(c.Value), c.Label)
-			}
-			return nil
-		}
-		for _, f := range tool.flags {
-			if f.Items != nil || !slices.Contains(args, "--"+f.Name) {
-				offer("--"+f.Name, flagUsage(f))
-			}
-		}
-		return nil
-	})
-	return offers
 }

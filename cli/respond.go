@@ -4,17 +4,20 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
+	"unicode"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/callstead/callstead/internal/dial"
 	"github.com/callstead/callstead/internal/fields"
+	"github.com/callstead/callstead/internal/rawjson"
 	"github.com/callstead/callstead/internal/term"
 )
 
@@ -73,8 +76,8 @@ func (r *responder) elicit(ctx context.Context, p *mcp.ElicitParams) (*mcp.Elici
 		return nil, err
 	}
 	message := p.Message
-	if p.URL != "" { // shown whole and never opened: the user decides whether to trust it
-		message += "\nOpen " + term.Line(p.URL)
+	if p.URL != "" {
+		message += "\n" + describePage(p.URL)
 	}
 	answer, err := r.answer(ctx, message, form)
 	if err != nil {
@@ -85,6 +88,21 @@ func (r *responder) elicit(ctx context.Context, p *mcp.ElicitParams) (*mcp.Elici
 		result.Content[name] = value
 	}
 	return result, nil
+}
+
+// describePage shows an address whole, and its host apart, since it is the user who decides whether to trust it.
+func describePage(address string) string {
+	text := "Open " + term.Line(address)
+	u, err := url.Parse(address)
+	if err != nil || u.Hostname() == "" {
+		return text
+	}
+	host := strings.ToLower(u.Hostname())
+	text += "\nThe site is " + term.Line(host)
+	if strings.Contains(host, "xn--") || strings.ContainsFunc(host, func(r rune) bool { return r > unicode.MaxASCII }) {
+		text += ", whose name may imitate another"
+	}
+	return text
 }
 
 // answer asks the script first, and then the user.
@@ -105,6 +123,14 @@ func (r *responder) answer(ctx context.Context, message string, form []fields.Fi
 	}
 	r.display.Note(term.Cyan, "ANSWER", answer.action.Past()) // not the values: this may be a CI log
 	return answer, nil
+}
+
+var errNoSampler = exitf(exitUnanswered, "the tool asks for a model's reply: name a command that gives one with --sampler")
+
+// needsSampling reports whether a modern server refused a call for want of that capability.
+func needsSampling(err error) bool {
+	refusal, refused := errors.AsType[*dial.ServerError](err)
+	return refused && rawjson.Get(refusal.Data, "requiredCapabilities", "sampling") != nil
 }
 
 func (r *responder) sample(ctx context.Context, p *mcp.CreateMessageWithToolsParams) (*mcp.CreateMessageWithToolsResult, error) {
@@ -134,9 +160,9 @@ func (r *responder) sample(ctx context.Context, p *mcp.CreateMessageWithToolsPar
 			return nil, exitf(exitUnanswered, "sampling was %s, so the call was given up", action.Past())
 		}
 		model, text = "human", fields.Text(values["reply"])
-	default:
+	default: // the server was told not to ask
 		r.display.Note(term.Cyan, "SAMPLING", prompt)
-		return nil, exitf(exitUnanswered, "the tool asks for a model's reply: name a command that gives one with --sampler")
+		return nil, errNoSampler
 	}
 	return &mcp.CreateMessageWithToolsResult{
 		Role: "assistant", Model: model, StopReason: "endTurn",

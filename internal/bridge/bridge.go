@@ -40,8 +40,9 @@ type Config struct {
 	Prefix string
 	// Replay holds the server's own names of what may run twice, or "*" for everything.
 	Replay []string
-	// NoRoots answers every request for roots with none.
-	NoRoots bool
+	// Roots lets the server see its clients' roots. It may take them as leave to
+	// open those paths on this machine, so by default it is told of none.
+	Roots bool
 
 	// Pool bounds the connections, and PoolTimeout a call's wait for one.
 	Pool        int

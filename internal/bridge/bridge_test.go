@@ -42,7 +42,7 @@ func TestEverythingPassesBetweenAnyTwoEras(t *testing.T) {
 				if way != "stdio" {
 					cfg = atURL(t, newServer(), way, behind)
 				}
-				cfg.Prefix = "p_"
+				cfg.Prefix, cfg.Roots = "p_", true
 				r := start(t, cfg)
 				for _, front := range eras {
 					t.Run("client "+front, func(t *testing.T) {
@@ -129,7 +129,6 @@ func TestListsFollowTheServer(t *testing.T) {
 	for _, behind := range eras {
 		server := newServer()
 		c := start(t, atURL(t, server, "/ws", behind)).client(dial.Modern, "ann")
-		c.text(tool("count", 0), dial.Handlers{}) // by now the bridge listens
 		server.AddTool(&mcp.Tool{Name: "fresh", InputSchema: json.RawMessage(`{"type":"object","properties":{"z":{},"a":{}}}`)}, nil)
 		c.waitForTool("fresh", true)
 		all, err := c.Definitions(t.Context(), dial.ToolList)
@@ -138,6 +137,21 @@ func TestListsFollowTheServer(t *testing.T) {
 		server.RemoveTools("fresh")
 		c.waitForTool("fresh", false)
 	}
+}
+
+func TestASchemaWithoutATypeGetsTheOneThatClientsInsistOn(t *testing.T) {
+	server := newServer()
+	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+			if method == "tools/list" {
+				return &mcp.ListToolsResult{Tools: []*mcp.Tool{{Name: "bare", InputSchema: json.RawMessage(`{}`)}}}, nil
+			}
+			return next(ctx, method, req)
+		}
+	})
+	all, err := start(t, atURL(t, server, "/ws", dial.Legacy)).client(dial.Modern, "ann").Definitions(t.Context(), dial.ToolList)
+	must(t, err)
+	wantIn(t, fmt.Sprintf("%s", all), `"inputSchema":{"type":"object"}`)
 }
 
 func TestTheProgramsOwnToolKeepsItsName(t *testing.T) {
@@ -175,9 +189,8 @@ func TestAQuestionThatNobodyCanAnswerIsRefused(t *testing.T) {
 	wantIn(t, fmt.Sprint(err), "elicitation")
 }
 
-func TestRootsCanBeWithheld(t *testing.T) {
+func TestRootsAreWithheldByDefault(t *testing.T) {
 	cfg := atURL(t, newServer(), "/mcp", dial.Legacy)
-	cfg.NoRoots = true
 	wantIn(t, start(t, cfg).client(dial.Legacy, "ann").text(tool("roots", ""), answering(`{"roots":[{"uri":"file:///"}]}`)), `"roots":[]`)
 }
 

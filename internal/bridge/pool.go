@@ -54,12 +54,8 @@ func newPool(size int, connect func(dialing, life context.Context) (*link, error
 
 // take lends a connection that has served nobody but who. It must be given back.
 func (p *pool) take(ctx context.Context, who owner, patience time.Duration) (*link, error) {
-	select {
-	case p.turns <- struct{}{}:
-	case <-time.After(patience):
-		return nil, errBusy
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+	if err := p.awaitTurn(ctx, patience); err != nil {
+		return nil, err
 	}
 	l, surplus, err := p.choose(who)
 	if err != nil {
@@ -79,6 +75,22 @@ func (p *pool) take(ctx context.Context, who owner, patience time.Duration) (*li
 	}
 	l.owner = who
 	return l, nil
+}
+
+func (p *pool) awaitTurn(ctx context.Context, patience time.Duration) error {
+	select {
+	case p.turns <- struct{}{}:
+		return nil // a free turn is taken however short the patience
+	default:
+	}
+	select {
+	case p.turns <- struct{}{}:
+		return nil
+	case <-time.After(patience):
+		return errBusy
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 // choose returns an idle connection for who. If there is none it counts a new

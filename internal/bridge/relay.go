@@ -169,7 +169,7 @@ func (r relay) log(p *sdk.LoggingMessageParams) {
 }
 
 func (r relay) ask(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
-	if method == question.Roots && (r.cfg.NoRoots || !r.run.Listener().Can.Has(mcp.CanListRoots)) {
+	if method == question.Roots && (!r.cfg.Roots || !r.run.Listener().Can.Has(mcp.CanListRoots)) {
 		return json.RawMessage(`{"roots":[]}`), nil
 	}
 	if !rawjson.IsObject(params) {

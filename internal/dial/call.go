@@ -18,7 +18,7 @@ import (
 //
 // Progress, Log and Task are called one at a time, in the order of the wire,
 // and never after the call has returned; they must not block for long.
-// Elicit, Sample and Roots are called one at a time too, and must return when
+// Elicit and Sample are called one at a time too, and must return when
 // their context ends. An error from one of them cancels the call, which
 // returns that error. So does the absence of Elicit or Sample when it is needed.
 type Handlers struct {
@@ -29,9 +29,8 @@ type Handlers struct {
 	// Elicit gets RequestedSchema as a json.RawMessage, with its fields in order.
 	Elicit func(context.Context, *mcp.ElicitParams) (*mcp.ElicitResult, error)
 	Sample func(context.Context, *mcp.CreateMessageWithToolsParams) (*mcp.CreateMessageWithToolsResult, error)
-	Roots  func(context.Context) (*mcp.ListRootsResult, error)
 
-	// Ask, if set, stands in for those three, with params and answer as JSON.
+	// Ask, if set, stands in for those two and for [Options.Roots], with params and answer as JSON.
 	Ask func(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error)
 }
 
@@ -82,7 +81,7 @@ type round struct {
 // call is one call in flight.
 type call struct {
 	Handlers
-	roots  []*mcp.Root // for want of a handler
+	roots  []*mcp.Root
 	token  string
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -169,9 +168,28 @@ func (c *Conn) drive(ctx context.Context, meta mcp.Meta, h Handlers, send func(c
 		}
 		next.state = reply.State
 		if next.answers, err = cl.answerAll(reply.Questions); err != nil {
+			if c.opts.Dismiss && !repeatable && errors.Is(err, context.Canceled) {
+				c.dismiss(ctx, next, reply.Questions, send)
+			}
 			return nil, err
 		}
 	}
+}
+
+// dismiss sends a last round, and cancels it if the tool then goes on for long.
+func (c *Conn) dismiss(ctx context.Context, last round, open questions, send func(context.Context, round) error) {
+	last.answers = mcp.InputResponseMap{}
+	for _, q := range open {
+		if q.Value.Method == methodElicit { // the other kinds have no answer that says no
+			last.answers[q.Key] = &mcp.ElicitResult{Action: "cancel"}
+		}
+	}
+	if len(last.answers) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewell)
+	defer cancel()
+	_, _ = c.exchange(ctx, nil, func(ctx context.Context) error { return send(ctx, last) }) // at worst the questions expire
 }
 
 // maxRepeats spans about twenty seconds: time for a cluster to elect a leader.
@@ -190,31 +208,6 @@ func (c *Conn) request(cl *call, repeatable bool, send func(context.Context) err
 			return nil, err
 		}
 	}
-}
-
-// exchange has send make one request through the SDK, and returns the result
-// that the tap saw, even if the SDK could not decode it.
-func (c *Conn) exchange(ctx context.Context, cl *call, send func(context.Context) error) (json.RawMessage, error) {
-	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
-	}
-	ex := c.tap.begin(ctx, cl)
-	defer c.tap.end(ex)
-	err := send(ex.ctx)
-	if result, _ := ex.reply(); result != nil {
-		return result, nil
-	}
-	if err == nil {
-		return nil, errors.New("the server's reply has no result")
-	}
-	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
-		// The SDK cancels in the background, and our caller may be about to exit.
-		select {
-		case <-ex.cancelSent:
-		case <-time.After(farewell):
-		}
-	}
-	return nil, ex.explain(err)
 }
 
 // backoff is nothing at first, then doubles up to two seconds.

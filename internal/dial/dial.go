@@ -36,8 +36,10 @@ const (
 	maxMessage     = 64 << 20
 	connectTimeout = time.Minute // a command may have to download itself first
 	probeTimeout   = 10 * time.Second
-	farewell       = 2 * time.Second // for a cancellation to leave, or a child to exit
 )
+
+// farewell is the time for a cancellation to leave, or a child to exit. Tests lengthen it.
+var farewell = 2 * time.Second
 
 // Options say which server to reach, and how. Set one of URL, Command and Pipe.
 type Options struct {
@@ -54,9 +56,14 @@ type Options struct {
 	Client   mcp.Implementation
 	LogLevel mcp.LoggingLevel // the least severe level wanted; empty asks for no logs
 	NoTasks  bool             // never let a call become a task
+	// NoSampling tells the server not to ask for a model's reply, so that its tools can do without.
+	NoSampling bool
+	// Dismiss has a cancelled call dismiss the questions that a modern server has
+	// open. No request is in flight then, so nothing else tells it to stop waiting.
+	// A call with an idempotency key keeps them, as it may be joined again.
+	Dismiss bool
 
-	// Roots answer a request for roots that no call's handler does. A legacy
-	// server often asks once, before any call.
+	// Roots answer a request for roots. A legacy server often asks once, before any call.
 	Roots []*mcp.Root
 
 	// Exclusive promises one call at a time, so that whatever the server sends
@@ -66,7 +73,7 @@ type Options struct {
 	// connection's calls to one caller.
 	Exclusive bool
 
-	// ListChanged is called when the server says that one of its lists has
+	// ListChanged is called when one of the server's lists may have
 	// changed. It must not block.
 	ListChanged func()
 }
@@ -128,12 +135,14 @@ func connect(ctx context.Context, opts Options) (*Conn, error) {
 
 func (c *Conn) newClient() (*mcp.Client, error) {
 	caps := &mcp.ClientCapabilities{
-		RootsV2:  &mcp.RootCapabilities{},
-		Sampling: &mcp.SamplingCapabilities{},
+		RootsV2: &mcp.RootCapabilities{},
 		Elicitation: &mcp.ElicitationCapabilities{
 			Form: &mcp.FormElicitationCapabilities{},
 			URL:  &mcp.URLElicitationCapabilities{},
 		},
+	}
+	if !c.opts.NoSampling {
+		caps.Sampling = &mcp.SamplingCapabilities{}
 	}
 	if !c.opts.NoTasks {
 		caps.AddExtension(tasksExtension, nil)
@@ -142,15 +151,15 @@ func (c *Conn) newClient() (*mcp.Client, error) {
 		Capabilities:   caps,
 		MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: true}, // it gives up after ten
 	}
-	if changed := c.opts.ListChanged; changed != nil {
-		options.ToolListChangedHandler = func(context.Context, *mcp.ToolListChangedRequest) { changed() }
-		options.PromptListChangedHandler = func(context.Context, *mcp.PromptListChangedRequest) { changed() }
-		options.ResourceListChangedHandler = func(context.Context, *mcp.ResourceListChangedRequest) { changed() }
+	if c.opts.ListChanged != nil { // the SDK listens for those lists that have a handler
+		options.ToolListChangedHandler = func(context.Context, *mcp.ToolListChangedRequest) {}
+		options.PromptListChangedHandler = func(context.Context, *mcp.PromptListChangedRequest) {}
+		options.ResourceListChangedHandler = func(context.Context, *mcp.ResourceListChangedRequest) {}
 	}
 	client := mcp.NewClient(&c.opts.Client, options)
 	client.AddSendingMiddleware(expireLists)
 	client.AddRoots(c.opts.Roots...)
-	client.AddReceivingMiddleware(c.answerLegacy)
+	client.AddReceivingMiddleware(c.answerLegacy, c.noteChanges)
 	if !c.opts.NoTasks {
 		client.AddSendingMiddleware(c.askForTasks)
 	}

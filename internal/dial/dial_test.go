@@ -37,7 +37,7 @@ func everyWay(t *testing.T, test func(*testing.T, *peer.Server, *dial.Conn)) {
 				continue
 			}
 			t.Run(way+"/"+version, func(t *testing.T) {
-				server, opts := peer.New(), dial.Options{Version: version, Exclusive: true}
+				server, opts := peer.New(), dial.Options{Version: version, Exclusive: true, Roots: []*mcp.Root{{URI: "file:///src"}}}
 				if way == "pipe" {
 					opts.Pipe = server.Pipe()
 				} else {
@@ -126,9 +126,6 @@ func TestSamplingAndRootsAreAnswered(t *testing.T) {
 		h := dial.Handlers{
 			Sample: func(_ context.Context, p *mcp.CreateMessageWithToolsParams) (*mcp.CreateMessageWithToolsResult, error) {
 				return &mcp.CreateMessageWithToolsResult{Role: "assistant", Model: "parrot", Content: p.Messages[0].Content}, nil
-			},
-			Roots: func(context.Context) (*mcp.ListRootsResult, error) {
-				return &mcp.ListRootsResult{Roots: []*mcp.Root{{URI: "file:///src"}}}, nil
 			},
 		}
 		raw, err := conn.CallTool(t.Context(), tool("poem", 0), h)

@@ -7,14 +7,16 @@ import (
 	"net"
 	"net/http"
 	"strings"
+
+	"github.com/callstead/callstead/mcp"
 )
 
 // Callstead's own JSON-RPC error codes that a client acts on.
 const (
-	CodeUnavailable    = -31001
-	CodeOutcomeUnknown = -31004
-	CodeCancelled      = -31005
-	CodeDeadline       = -31006
+	CodeUnavailable    = mcp.CodeUnavailable
+	CodeOutcomeUnknown = mcp.CodeOutcomeUnknown
+	CodeCancelled      = mcp.CodeCancelled
+	CodeDeadline       = mcp.CodeDeadline
 )
 
 // ErrLost means that a request got no reply, and so may or may not have had

@@ -91,8 +91,6 @@ func (c *call) answer(ctx context.Context, q question) (answer, error) {
 			return nil, fmt.Errorf("reading the server's sampling request: %w", err)
 		}
 		return c.Sample(ctx, &p)
-	case q.Method == methodRoots && c.Roots != nil:
-		return c.Roots(ctx)
 	case q.Method == methodRoots:
 		return &mcp.ListRootsResult{Roots: append([]*mcp.Root{}, c.roots...)}, nil
 	}

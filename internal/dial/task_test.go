@@ -34,7 +34,7 @@ func scripted(t *testing.T, steps ...step) *dial.Conn {
 			t.Errorf("never got %v", steps[0])
 		}
 	})
-	return connect(t, dial.Options{URL: peer.Listen(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return connect(t, dial.Options{Dismiss: true, URL: peer.Listen(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodPost {
 			w.WriteHeader(http.StatusMethodNotAllowed)
 			return
@@ -156,4 +156,24 @@ func TestALostRequestIsRepeatedOnlyUnderAnIdempotencyKey(t *testing.T) {
 		step{"tools/call", `"callstead/idempotencyKey":"k"`, `"result": ` + finished},
 	).CallTool(t.Context(), params, dial.Handlers{})
 	wantResult(t, raw, err, "finished")
+}
+
+func TestACancelledCallDismissesItsQuestionsUnlessItHasAKey(t *testing.T) {
+	asking := step{"tools/call", "", `"result": {"resultType": "input_required", "requestState": "one"` + asks + `}`}
+	dismissed := step{"tools/call", `"inputResponses":{"a":{"action":"cancel"},"z":{"action":"cancel"}},"requestState":"one"`, `"result": ` + finished}
+	interrupt := func(conn *dial.Conn, meta mcp.Meta) {
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		_, err := conn.CallTool(ctx, mcp.CallToolParams{Name: "order", Meta: meta}, dial.Handlers{
+			Elicit: func(ctx context.Context, _ *mcp.ElicitParams) (*mcp.ElicitResult, error) {
+				cancel()
+				return nil, ctx.Err()
+			},
+		})
+		if !errors.Is(err, context.Canceled) {
+			t.Errorf("got %v", err)
+		}
+	}
+	interrupt(scripted(t, asking, dismissed), nil)
+	interrupt(scripted(t, asking), mcp.Meta{dial.IdempotencyKey: "k"})
 }
