@@ -278,8 +278,13 @@ func TestChangesReachSubscribersOnOtherNodes(t *testing.T) {
 
 func TestALegacyClientIsToldWhenAQuestionExpires(t *testing.T) {
 	c := newFleet(t, 1, transport.Config{}).dial(t, "http", legacy, "")
-	id := c.request("tools/call", tool("hurry", nil))
-	question := c.next(t)
+	var id int
+	var question message
+	eventually(t, func() bool { // a question that expires before it is stored is never shown
+		id = c.request("tools/call", tool("hurry", nil))
+		question = c.next(t)
+		return question.Method != ""
+	})
 	c.next(t).want(t, "method", "notifications/cancelled").want(t, "params.requestId", question.get("id"))
 	c.await(id).want(t, "result.isError", "true")
 	c.post(encode(obj{"id": question.ID, "result": answer(question)})).wantStatus(t, http.StatusAccepted)

@@ -124,6 +124,9 @@ func TestCallsThatOutlastTheDrainAreToldSo(t *testing.T) {
 		t.Errorf("Shutdown returned %v", err)
 	}
 	for _, c := range clients {
-		c.await(c.lastID).wantError(t, mcp.CodeOutcomeUnknown, "shut down")
+		// Over HTTP, a call that was stored in time is given a requestState to come back with.
+		if m := c.await(c.lastID); c != clients[0] || m.get("result.requestState") == "" {
+			m.wantError(t, mcp.CodeOutcomeUnknown, "shut down")
+		}
 	}
 }

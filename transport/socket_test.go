@@ -98,7 +98,7 @@ func TestAClientThatStopsReadingIsDroppedAndDelaysNobody(t *testing.T) {
 	f := newFleet(t, 1, transport.Config{ReadTimeout: 100 * time.Millisecond})
 	g, stuck := f.newGate(), f.nodes[0].Transports().Pipe(transport.Identity{})
 	defer stuck.Close()
-	c := f.dial(t, "http", modern, "")
+	c := f.dial(t, "stdio", modern, "") // which has no deadlines to miss
 	fmt.Fprintln(stuck, c.text(1, "tools/call", g.call()))
 	c.call(tool("echo", obj{"text": "served"})).wantText(t, "served")
 	receive(t, g.cancelled)

@@ -12,7 +12,7 @@ import (
 // These are rules of the specification that its conformance suite does not test.
 
 func TestASubscriptionThatTheServerEndsOnASocketIsAnsweredAndCancelled(t *testing.T) {
-	c := newFleet(t, 1, transport.Options{}).dial(t, "stdio", modern, "")
+	c := newFleet(t, 1, transport.Config{}).dial(t, "stdio", modern, "")
 	c.request("subscriptions/listen", obj{"notifications": obj{}})
 	c.next(t)
 	c.fleet.nodes[0].drain(t.Context(), false)
@@ -22,7 +22,7 @@ func TestASubscriptionThatTheServerEndsOnASocketIsAnsweredAndCancelled(t *testin
 }
 
 func TestNothingFollowsACancellationOnASocket(t *testing.T) {
-	f := newFleet(t, 1, transport.Options{})
+	f := newFleet(t, 1, transport.Config{})
 	for range 5 {
 		c, g := f.dial(t, "stdio", modern, ""), f.newGate()
 		id := c.request("tools/call", g.call())
@@ -39,7 +39,7 @@ func TestNothingFollowsACancellationOnASocket(t *testing.T) {
 
 // A gateway believes Mcp-Name whenever the version header is a modern one.
 func TestASessionIsNoWayRoundTheHeadersOfAModernRequest(t *testing.T) {
-	c := newFleet(t, 1, transport.Options{}).dial(t, "http", "2025-03-26", "")
+	c := newFleet(t, 1, transport.Config{}).dial(t, "http", "2025-03-26", "")
 	whoami := c.text(1, "tools/call", tool("whoami", nil))
 	headers := []string{"Mcp-Protocol-Version", modern, "Mcp-Method", "tools/call", "Mcp-Name", "echo"}
 	c.post(whoami, headers...).wantStatus(t, http.StatusBadRequest).next(t).wantError(t, mcp.CodeHeaderMismatch, "Mcp-Protocol-Version")
@@ -47,7 +47,7 @@ func TestASessionIsNoWayRoundTheHeadersOfAModernRequest(t *testing.T) {
 }
 
 func TestAnOpenQuestionIsShownOnlyToARequestThatDeclaresItsCapability(t *testing.T) {
-	c := newFleet(t, 1, transport.Options{}).dial(t, "http", modern, "")
+	c := newFleet(t, 1, transport.Config{}).dial(t, "http", modern, "")
 	order := tool("order", obj{"id": "tea"})
 	first := c.do("tools/call", order)
 
@@ -60,7 +60,7 @@ func TestAnOpenQuestionIsShownOnlyToARequestThatDeclaresItsCapability(t *testing
 }
 
 func TestAModernClientGetsNoCodeThatItsVersionReserves(t *testing.T) {
-	f := newFleet(t, 1, transport.Options{})
+	f := newFleet(t, 1, transport.Config{})
 	const urlRequired = -32042 // as a bridged server of 2025-11-25 may send it
 	call.AddTool(f.nodes[0].registry, call.Tool{Name: "old"}, func(*call.Context, struct{}) (string, error) {
 		return "", mcp.Errorf(urlRequired, "sign in first")
@@ -70,6 +70,6 @@ func TestAModernClientGetsNoCodeThatItsVersionReserves(t *testing.T) {
 }
 
 func TestAnUnknownLogLevelFailsAnyModernRequest(t *testing.T) {
-	c := newFleet(t, 1, transport.Options{}).dial(t, "http", modern, "")
+	c := newFleet(t, 1, transport.Config{}).dial(t, "http", modern, "")
 	c.do("tools/list", obj{"_meta": obj{"io.modelcontextprotocol/logLevel": "loud"}}).wantError(t, mcp.CodeInvalidParams, "loud")
 }

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"crypto/rand"
 	"net/http"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/callstead/callstead/internal/codec"
@@ -63,21 +61,17 @@ type post struct {
 }
 
 func (s *Server) openPair(w http.ResponseWriter, r *http.Request, from *peer) {
+	open, ok := s.admitSocket(w, from)
+	if !ok {
+		return
+	}
+	defer open.repay()
 	id := rand.Text()
 	address, err := handle.Sockets(s.sys, from.Caller).Seal(handle.Socket{Node: s.sys.Node(), ID: id}, 0)
-	if isClosed(s.drain.begun) {
-		err = errShuttingDown
-	}
 	if err != nil {
 		refuse(w, http.StatusServiceUnavailable, asError(err))
 		return
 	}
-	open, refusal := s.quotas.streams.borrow(from, 1)
-	if refusal != nil {
-		refuse(w, http.StatusTooManyRequests, refusal)
-		return
-	}
-	defer open.repay()
 	inbox := s.pairs.add(s, id)
 	defer s.pairs.remove(id)
 	k := s.newSocket(r.Context(), from)
@@ -153,69 +147,4 @@ func (s *Server) forwardPost(w http.ResponseWriter, r *http.Request, from *peer,
 	case <-r.Context().Done():
 	}
 	return 0, nil
-}
-
-// pairs holds the inboxes of this node's HTTP+SSE streams.
-type pairs struct {
-	listen sync.Once
-	stop   func()
-
-	mu      sync.Mutex
-	inboxes map[string]*inbox
-}
-
-type inbox struct {
-	posts chan *post
-	room  atomic.Int64
-}
-
-func (ps *pairs) add(s *Server, id string) *inbox {
-	ps.listen.Do(func() {
-		ps.stop = s.sys.Listen(topicPost, func(payload []byte) {
-			if p := new(post); codec.Unmarshal(payload, p) == nil && p.From != nil {
-				go s.sys.Tell(p.Node, p.Receipt, []byte(ps.deliver(p))) //nolint:errcheck // a node that is gone needs no receipt
-			}
-		})
-	})
-	ps.mu.Lock()
-	defer ps.mu.Unlock()
-	if ps.inboxes == nil {
-		ps.inboxes = map[string]*inbox{}
-	}
-	in := &inbox{posts: make(chan *post, postBacklog)}
-	in.room.Store(s.opts.MaxMessageBytes)
-	ps.inboxes[id] = in
-	return in
-}
-
-func (ps *pairs) remove(id string) {
-	ps.mu.Lock()
-	defer ps.mu.Unlock()
-	delete(ps.inboxes, id)
-}
-
-func (ps *pairs) deliver(p *post) fate {
-	ps.mu.Lock()
-	defer ps.mu.Unlock()
-	switch in := ps.inboxes[p.Socket]; {
-	case in == nil:
-		return postUnknown
-	case len(in.posts) == cap(in.posts) || in.room.Load() <= 0:
-		return postRefused
-	default:
-		in.room.Add(-int64(len(p.Body)))
-		in.posts <- p
-		return postTaken
-	}
-}
-
-func (ps *pairs) close() {
-	ps.listen.Do(func() {})
-	ps.mu.Lock()
-	stop := ps.stop
-	ps.stop = nil
-	ps.mu.Unlock()
-	if stop != nil {
-		stop()
-	}
 }

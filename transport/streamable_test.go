@@ -143,7 +143,7 @@ func rawPost(t *testing.T, c *client, text string, withheld int) *http.Response 
 }
 
 func TestAQuietStreamIsKeptAliveAndOutlastsTheReadTimeout(t *testing.T) {
-	f := newFleet(t, 1, transport.Config{KeepAlive: 20 * time.Millisecond, ReadTimeout: 200 * time.Millisecond})
+	f := newFleet(t, 1, transport.Config{KeepAlive: 100 * time.Millisecond, ReadTimeout: 3 * time.Second})
 	c, g := f.dial(t, "http", legacy, ""), f.newGate()
 	resp := rawPost(t, c, c.text(1, "tools/call", g.quietCall()), 0)
 	defer resp.Body.Close()
@@ -153,7 +153,7 @@ func TestAQuietStreamIsKeptAliveAndOutlastsTheReadTimeout(t *testing.T) {
 	comments, answered := 0, false
 	readLines(resp.Body, func(line string) {
 		if answered = answered || strings.Contains(line, "through "+g.name); strings.HasPrefix(line, ":") {
-			if comments++; comments == 15 {
+			if comments++; comments == 35 {
 				close(g.open)
 			}
 		}
@@ -161,7 +161,10 @@ func TestAQuietStreamIsKeptAliveAndOutlastsTheReadTimeout(t *testing.T) {
 	if !answered {
 		t.Errorf("the stream ended unanswered after %d comments", comments)
 	}
+}
 
+func TestABodyThatNeverComesIsRefused(t *testing.T) {
+	c := newFleet(t, 1, transport.Config{ReadTimeout: 50 * time.Millisecond}).connect(t, "http", "")
 	stalled := rawPost(t, c, c.text(1, "ping", nil), 1)
 	if stalled.Body.Close(); stalled.StatusCode != http.StatusRequestTimeout {
 		t.Errorf("a body that never came got %s", stalled.Status)

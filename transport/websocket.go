@@ -27,13 +27,8 @@ func (s *Server) WebSocket() http.Handler {
 		},
 	}
 	return s.endpoint("websocket", func(w http.ResponseWriter, r *http.Request, from *peer) {
-		if isClosed(s.drain.begun) {
-			refuse(w, http.StatusServiceUnavailable, errShuttingDown)
-			return
-		}
-		open, refusal := s.quotas.streams.borrow(from, 1)
-		if refusal != nil {
-			refuse(w, http.StatusTooManyRequests, refusal)
+		open, ok := s.admitSocket(w, from)
+		if !ok {
 			return
 		}
 		defer open.repay()
