@@ -14,6 +14,7 @@ import (
 
 	"github.com/callstead/callstead/internal/dial"
 	"github.com/callstead/callstead/internal/fields"
+	"github.com/callstead/callstead/internal/hostmeta"
 	"github.com/callstead/callstead/internal/term"
 )
 
@@ -157,10 +158,10 @@ func (a *app) callMeta(ctx context.Context, flags *callFlags) (mcp.Meta, error) 
 		default:
 			return nil, usagef("--context %q: want KEY=VALUE, a JSON object or @FILE", arg)
 		}
-		meta[dial.ContextKey] = hidden
+		meta[hostmeta.Context] = hidden
 	}
 	if flags.key != "" {
-		meta[dial.IdempotencyKey] = flags.key
+		meta[hostmeta.IdempotencyKey] = flags.key
 	}
 	return meta, nil
 }

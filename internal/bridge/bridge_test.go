@@ -17,6 +17,7 @@ import (
 	"github.com/callstead/callstead/internal/bridge"
 	"github.com/callstead/callstead/internal/dial"
 	"github.com/callstead/callstead/internal/dial/peer"
+	"github.com/callstead/callstead/internal/hostmeta"
 )
 
 var eras = []string{dial.Legacy, dial.Modern}
@@ -167,8 +168,8 @@ func TestTheProgramsOwnToolKeepsItsName(t *testing.T) {
 
 func TestTheServerGetsTheClientsMetaButNotCallsteads(t *testing.T) {
 	c := start(t, atURL(t, newServer(), "/mcp", dial.Modern)).client(dial.Modern, "ann")
-	meta := mcp.Meta{"example.com/trace": "t1", dial.ContextKey: map[string]string{"user": "secret"}, dial.IdempotencyKey: "secret"}
-	meta["zap_context"] = meta[dial.ContextKey]
+	meta := mcp.Meta{"example.com/trace": "t1", hostmeta.Context: map[string]string{"user": "secret"}, hostmeta.IdempotencyKey: "secret"}
+	meta[hostmeta.ZapContext] = meta[hostmeta.Context]
 	got, err := c.CallTool(t.Context(), mcp.CallToolParams{Name: "meta", Meta: meta}, dial.Handlers{})
 	must(t, err)
 	if wantIn(t, got, `"example.com/trace":"t1"`); strings.Contains(string(got), "secret") {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/callstead/callstead/internal/bridge"
 	"github.com/callstead/callstead/internal/dial"
+	"github.com/callstead/callstead/internal/hostmeta"
 	"github.com/callstead/callstead/internal/testbed"
 )
 
@@ -44,7 +45,7 @@ func TestALateLogLineNeverReachesAnotherCaller(t *testing.T) {
 			t.Fatalf("one caller's calls ran in %s and %s, and heard %q", first, again, heard)
 		}
 		forOther := tool("pid", "for another user")
-		forOther.Meta = mcp.Meta{dial.ContextKey: map[string]string{"user": "cy"}}
+		forOther.Meta = mcp.Meta{hostmeta.Context: map[string]string{"user": "cy"}}
 		ann.text(forOther, h)
 		bob.text(tool("pid", "bob's"), h)
 		if len(heard) != 1 {

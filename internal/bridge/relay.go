@@ -11,6 +11,7 @@ import (
 
 	"github.com/callstead/callstead/events"
 	"github.com/callstead/callstead/internal/dial"
+	"github.com/callstead/callstead/internal/hostmeta"
 	"github.com/callstead/callstead/internal/question"
 	"github.com/callstead/callstead/internal/rawjson"
 	"github.com/callstead/callstead/internal/runner"
@@ -131,7 +132,7 @@ func (r relay) meta(l *link) sdk.Meta {
 
 // oneHop reports whether a key of _meta is about one connection, or is for Callstead alone.
 func oneHop(key string) bool {
-	return key == "progressToken" || key == "zap_context" || strings.HasPrefix(key, "io.modelcontextprotocol/") || strings.HasPrefix(key, "callstead/")
+	return key == "progressToken" || key == hostmeta.ZapContext || strings.HasPrefix(key, "io.modelcontextprotocol/") || strings.HasPrefix(key, "callstead/")
 }
 
 func forClient(result []byte) []byte {

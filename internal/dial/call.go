@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/callstead/callstead/internal/hostmeta"
 )
 
 // Handlers receive what a call sends before its result. Any may be nil.
@@ -127,7 +129,7 @@ func (c *Conn) drive(ctx context.Context, meta mcp.Meta, h Handlers, send func(c
 	if c.modern() && c.opts.LogLevel != "" {
 		next.meta[mcp.MetaKeyLogLevel] = c.opts.LogLevel
 	}
-	_, repeatable := meta[IdempotencyKey]
+	_, repeatable := meta[hostmeta.IdempotencyKey]
 
 	for idle := 0; ; {
 		raw, err := c.request(cl, repeatable, func(ctx context.Context) error { return send(ctx, next) })

@@ -26,12 +26,6 @@ const (
 	Modern = "2026-07-28"
 )
 
-// Keys that Callstead reads in a request's _meta.
-const (
-	ContextKey     = "callstead/context"
-	IdempotencyKey = "callstead/idempotencyKey"
-)
-
 const (
 	maxMessage     = 64 << 20
 	connectTimeout = time.Minute // a command may have to download itself first

@@ -15,6 +15,7 @@ import (
 
 	"github.com/callstead/callstead/internal/dial"
 	"github.com/callstead/callstead/internal/dial/peer"
+	"github.com/callstead/callstead/internal/hostmeta"
 )
 
 // A step is a request that a scripted server expects, and its reply: a
@@ -149,7 +150,7 @@ func TestALostRequestIsRepeatedOnlyUnderAnIdempotencyKey(t *testing.T) {
 	if _, err := scripted(t, dropped).CallTool(t.Context(), params, dial.Handlers{}); !errors.Is(err, dial.ErrLost) {
 		t.Errorf("got %v", err)
 	}
-	params.Meta = mcp.Meta{dial.IdempotencyKey: "k"}
+	params.Meta = mcp.Meta{hostmeta.IdempotencyKey: "k"}
 	raw, err := scripted(t,
 		dropped,
 		step{"tools/call", "", `"error": {"code": -31001, "message": "no leader"}`},
@@ -175,5 +176,5 @@ func TestACancelledCallDismissesItsQuestionsUnlessItHasAKey(t *testing.T) {
 		}
 	}
 	interrupt(scripted(t, asking, dismissed), nil)
-	interrupt(scripted(t, asking), mcp.Meta{dial.IdempotencyKey: "k"})
+	interrupt(scripted(t, asking), mcp.Meta{hostmeta.IdempotencyKey: "k"})
 }

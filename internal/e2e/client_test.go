@@ -13,6 +13,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/callstead/callstead/internal/dial"
+	"github.com/callstead/callstead/internal/hostmeta"
 	"github.com/callstead/callstead/internal/testbed"
 )
 
@@ -119,7 +120,7 @@ func toolN(name, id string, n int) obj { return obj{"name": name, "arguments": o
 func echo(text string) obj { return obj{"name": "echo", "arguments": obj{"text": text}} }
 
 func keyed(params obj, key string) obj {
-	return with(params, obj{"_meta": obj{dial.IdempotencyKey: key}})
+	return with(params, obj{"_meta": obj{hostmeta.IdempotencyKey: key}})
 }
 
 func with(params, more obj) obj {

@@ -14,7 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/micro"
 
-	"github.com/callstead/callstead/internal/dial"
+	"github.com/callstead/callstead/internal/hostmeta"
 	"github.com/callstead/callstead/internal/testbed"
 	"github.com/callstead/callstead/mcp"
 )
@@ -41,7 +41,7 @@ func TestHandlerOnAWorkerHasTheWholeContext(t *testing.T) {
 		counting := c.start(obj{"name": "count", "arguments": obj{"n": 3}})
 		counting.response().wantText("counted 3")
 		counting.wantNotes("counting", "1", "2", "3")
-		c.call(obj{"name": "whoami", "_meta": obj{dial.ContextKey: obj{"plan": "gold"}}}).want("result.structuredContent.context.plan", "gold")
+		c.call(obj{"name": "whoami", "_meta": obj{hostmeta.Context: obj{"plan": "gold"}}}).want("result.structuredContent.context.plan", "gold")
 		c.call(toolN("nest", "n", 2)).wantText("version 1")
 		c.do("prompts/get", obj{"name": "greet", "arguments": obj{"id": "Ann"}}).want("result.messages.0.content.text", "Greet Ann")
 		c.do("resources/read", obj{"uri": "shop://stock"}).want("result.contents.0.text", "12 lamps")

@@ -15,6 +15,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/callstead/callstead/internal/dial"
+	"github.com/callstead/callstead/internal/hostmeta"
 	"github.com/callstead/callstead/internal/testbed"
 )
 
@@ -81,7 +82,7 @@ func TestATimelineShowsWhoRanWhatAcrossATakeover(t *testing.T) {
 	p := openTab(t, console)
 	p.see("tr", "order", "durable")
 
-	order := mcp.CallToolParams{Name: "order", Arguments: object{"id": "lamp", "n": 4, "delay_ms": 250}, Meta: mcp.Meta{dial.IdempotencyKey: "once"}}
+	order := mcp.CallToolParams{Name: "order", Arguments: object{"id": "lamp", "n": 4, "delay_ms": 250}, Meta: mcp.Meta{hostmeta.IdempotencyKey: "once"}}
 	first, giveUp := context.WithCancel(t.Context())
 	_, err := connect(t, doomed).CallTool(first, order, dial.Handlers{
 		Elicit: func(_ context.Context, q *mcp.ElicitParams) (*mcp.ElicitResult, error) {

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/callstead/callstead/internal/dial/peer"
 	"github.com/callstead/callstead/internal/testbed"
@@ -64,7 +63,7 @@ func (term *terminal) press(keys ...string) { term.tmux(append([]string{"send-ke
 // see waits for a screen that shows every text, and returns it.
 func (term *terminal) see(texts ...string) (screen string) {
 	term.t.Helper()
-	ctx, cancel := context.WithTimeout(term.t.Context(), 10*time.Second)
+	ctx, cancel := context.WithTimeout(term.t.Context(), testbed.Patience)
 	defer cancel()
 	term.bed.Must(testbed.Eventually(ctx, func() error {
 		screen = term.tmux("capture-pane", "-p")

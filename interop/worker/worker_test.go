@@ -11,12 +11,12 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/nats-io/nats.go"
 
 	"github.com/callstead/callstead/internal/dial"
+	"github.com/callstead/callstead/internal/hostmeta"
 	"github.com/callstead/callstead/internal/testbed"
 )
 
@@ -56,7 +56,7 @@ func (f *fleet) call(ctx context.Context, version, tool string, args map[string]
 	defer conn.Close()
 	params := mcp.CallToolParams{Name: tool, Arguments: args}
 	if args["order"] == "keyed" {
-		params.Meta = mcp.Meta{dial.IdempotencyKey: "1"}
+		params.Meta = mcp.Meta{hostmeta.IdempotencyKey: "1"}
 	}
 	raw, err := conn.CallTool(ctx, params, h)
 	if err != nil {
@@ -136,7 +136,7 @@ func TestTheWorkerServesClientsOfBothEras(t *testing.T) {
 	conn, err := nats.Connect(f.nats)
 	f.Must(err)
 	defer conn.Close()
-	info, err := conn.Request("$SRV.INFO.callstead-worker", nil, 10*time.Second)
+	info, err := conn.Request("$SRV.INFO.callstead-worker", nil, testbed.Patience)
 	f.Must(err)
 	if !strings.Contains(string(info.Data), "shipping") {
 		t.Errorf("nats micro would show %s", info.Data)
