@@ -38,14 +38,14 @@ func replacing(keep time.Duration) nats.Header {
 
 // append stores msg if the last message of its subject has sequence after (0
 // for none), and returns its own. This check is the only fence that Callstead has.
-func (s *Store) append(ctx context.Context, stream jetstream.Stream, msg *nats.Msg, after uint64, patient bool) (seq uint64, err error) {
+func (s *Store) append(ctx context.Context, stream jetstream.Stream, msg *nats.Msg, after uint64, p policy) (seq uint64, err error) {
 	write := s.cfg.Node + "." + strconv.FormatUint(s.writes.Add(1), 36)
 	msg.Header[writeHeader] = []string{write}
 	if fenced {
 		msg.Header[jetstream.ExpectedLastSubjSeqHeader] = []string{strconv.FormatUint(after, 10)}
 	}
 	unsure := false
-	err = s.retry(ctx, patient, func(ctx context.Context) error {
+	err = s.retry(ctx, p, func(ctx context.Context) error {
 		seq, err = s.publish(ctx, msg)
 		refusal, refused := errors.AsType[*jetstream.APIError](err)
 		if !refused {

@@ -132,7 +132,7 @@ func (s *Store) publishPack(ctx context.Context, pack []byte) error {
 		buffer.b = s2.Encode(buffer.b[:cap(buffer.b)], pack)
 		msg.Header[encodingHeader], msg.Data = []string{"s2"}, buffer.b
 	}
-	return s.retry(ctx, false, func(ctx context.Context) error {
+	return s.retry(ctx, whileReachable, func(ctx context.Context) error {
 		_, err := s.publish(ctx, msg)
 		var refusal *jetstream.APIError
 		if errors.Is(err, nats.ErrMaxPayload) || (errors.As(err, &refusal) && refusal.Code < 500 && refusal.ErrorCode != codeCopyInProgress) {

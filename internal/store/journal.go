@@ -107,7 +107,7 @@ func (s *Store) Append(ctx context.Context, call string, after uint64, evs []eve
 			msg.Header = replacing(keep)
 		}
 		msg.Header[indexHeader] = partIndex.header()
-		if after, err = s.append(ctx, st.ofCall(call), msg, after, true); err != nil {
+		if after, err = s.append(ctx, st.ofCall(call), msg, after, throughOutages); err != nil {
 			return Head{}, err
 		}
 	}
@@ -222,7 +222,7 @@ func (s *Store) Remove(ctx context.Context, call string, head Head) error {
 	if err != nil {
 		return err
 	}
-	return s.retry(ctx, false, func(ctx context.Context) error {
+	return s.retry(ctx, whileReachable, func(ctx context.Context) error {
 		return st.ofCall(call).Purge(ctx, jetstream.WithPurgeSubject(s.callSubject(call)), jetstream.WithPurgeSequence(head.Seq+1))
 	})
 }
@@ -230,14 +230,22 @@ func (s *Store) Remove(ctx context.Context, call string, head Head) error {
 // Erase overwrites and deletes the messages of a journal.
 func (s *Store) Erase(ctx context.Context, call string) error {
 	st, err := s.opened()
-	for err == nil {
-		var msg *jetstream.RawStreamMsg
-		if msg, err = s.get(ctx, st.ofCall(call), s.callSubject(call), 1); err == nil {
-			// If it has just expired, the next read finds that out.
-			err = ignore(st.ofCall(call).SecureDeleteMsg(ctx, msg.Sequence), jetstream.ErrMsgDeleteUnsuccessful)
-		}
+	if err != nil {
+		return err
 	}
-	return ignore(err, ErrNotFound)
+	// A deletion may fail because its message has just expired, so the next read judges it.
+	var tried uint64
+	var failure error
+	for {
+		msg, err := s.get(ctx, st.ofCall(call), s.callSubject(call), 1)
+		if err != nil {
+			return ignore(err, ErrNotFound)
+		}
+		if msg.Sequence == tried && failure != nil {
+			return failure
+		}
+		tried, failure = msg.Sequence, st.ofCall(call).SecureDeleteMsg(ctx, msg.Sequence)
+	}
 }
 
 // Scan returns the head of every journal that keep accepts.

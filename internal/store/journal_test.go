@@ -89,7 +89,7 @@ func TestTheFenceOnThreeReplicas(t *testing.T) {
 			}
 			return nil
 		}))
-		if _, err := a.Append(t.Context(), call, stale.Seq, record(&events.Finished{}), Index{Finished: true}, time.Second); !errors.Is(err, ErrFenced) {
+		if _, err := a.Append(t.Context(), call, stale.Seq, record(&events.Exposed{}), Index{}, 0); !errors.Is(err, ErrFenced) {
 			t.Errorf("the stale owner's write: %v", err)
 		}
 	})

@@ -38,7 +38,7 @@ func (s *Store) Keys(ctx context.Context, change func([]seal.Key) []seal.Key) ([
 			return record.Keys, nil
 		}
 		msg := &nats.Msg{Subject: s.subject("meta", "keys"), Header: replacing(0), Data: codec.Marshal(keyRecord{keys})}
-		if _, err := s.append(ctx, st.meta, msg, after, false); !errors.Is(err, ErrFenced) {
+		if _, err := s.append(ctx, st.meta, msg, after, whileReachable); !errors.Is(err, ErrFenced) {
 			return keys, err
 		}
 	}

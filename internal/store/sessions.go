@@ -62,7 +62,6 @@ func (s *Store) SaveSession(ctx context.Context, caller events.Caller, id string
 		if err := s.roomFor("sessions", &s.sessionBytes); err != nil {
 			return 0, err
 		}
-		s.sessions.Add(1)
 		s.sessionBytes.Add(int64(len(data)))
 	}
 	// A session in use is written again once an eighth of its idle time has passed.
@@ -70,7 +69,11 @@ func (s *Store) SaveSession(ctx context.Context, caller events.Caller, id string
 	if after == 0 {
 		delete(msg.Header, jetstream.MsgRollup)
 	}
-	return s.append(ctx, st.sessions, msg, after, false)
+	seq, err := s.append(ctx, st.sessions, msg, after, whileReachable)
+	if err == nil && after == 0 {
+		s.sessions.Add(1) // only now, or a poll that overtook the write would undo it
+	}
+	return seq, err
 }
 
 // RemoveSession deletes a session. A node that still has a copy can write it no more.
@@ -94,7 +97,7 @@ func (s *Store) purgeSessions(ctx context.Context, filter string) error {
 	if err != nil {
 		return err
 	}
-	return s.retry(ctx, false, func(ctx context.Context) error { return st.sessions.Purge(ctx, jetstream.WithPurgeSubject(filter)) })
+	return s.retry(ctx, whileReachable, func(ctx context.Context) error { return st.sessions.Purge(ctx, jetstream.WithPurgeSubject(filter)) })
 }
 
 // sessionCounts remembers what the store said of each tenant, because asking
@@ -120,18 +123,32 @@ func (s *Store) RoomForSession(ctx context.Context, tenant string, limit int) (b
 	}
 	count, known := c.tenants[tenant]
 	if !known {
-		// With an offset past the end, the reply has the total and none of the subjects.
-		request := fmt.Appendf(nil, `{"subjects_filter":%q,"offset":%d}`, s.subject("session", token(tenant), "*", "*"), math.MaxInt32)
-		reply, err := s.cfg.Conn.RequestWithContext(ctx, jetstream.DefaultAPIPrefix+"STREAM.INFO."+st.sessions.CachedInfo().Config.Name, request)
-		var info struct{ Total int }
-		if err == nil {
-			err = json.Unmarshal(reply.Data, &info)
-		}
-		if err != nil {
+		if count, err = s.countSessions(ctx, st.sessions, tenant); err != nil {
 			return false, err
 		}
-		count = info.Total
 	}
 	c.tenants[tenant] = min(count+1, limit)
 	return count < limit, nil
+}
+
+// countSessions makes its own request, since nats.go would fetch every subject.
+func (s *Store) countSessions(ctx context.Context, stream jetstream.Stream, tenant string) (int, error) {
+	// With an offset past the end, the reply has the total and none of the subjects.
+	request := fmt.Appendf(nil, `{"subjects_filter":%q,"offset":%d}`, s.subject("session", token(tenant), "*", "*"), math.MaxInt32)
+	var info struct {
+		Total int
+		Error *jetstream.APIError
+	}
+	err := s.retry(ctx, whileReachable, func(ctx context.Context) error {
+		reply, err := s.cfg.Conn.RequestWithContext(ctx, jetstream.DefaultAPIPrefix+"STREAM.INFO."+stream.CachedInfo().Config.Name, request)
+		if err != nil {
+			return err
+		}
+		info.Error = nil
+		if err := json.Unmarshal(reply.Data, &info); err != nil || info.Error == nil {
+			return err
+		}
+		return info.Error
+	})
+	return info.Total, err
 }

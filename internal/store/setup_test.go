@@ -81,7 +81,7 @@ func (n *node) Read(p []byte) (int, error) {
 
 func open(t *testing.T, url, name string) *node {
 	n := new(node)
-	conn, err := nats.Connect(url, nats.SetCustomDialer(n), nats.NoReconnect())
+	conn, err := nats.Connect(url, nats.SetCustomDialer(n), nats.NoReconnect(), nats.Timeout(testbed.Patience))
 	must(t, err)
 	t.Cleanup(conn.Close)
 	n.Store, err = New(Config{
@@ -90,7 +90,7 @@ func open(t *testing.T, url, name string) *node {
 	})
 	must(t, err)
 	must(t, testbed.Eventually(t.Context(), func() error {
-		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		ctx, cancel := context.WithTimeout(t.Context(), 15*time.Second)
 		defer cancel()
 		return n.Open(ctx)
 	}))

@@ -54,28 +54,29 @@ func (s *Store) subject(tokens ...string) string {
 	return string(s.cfg.Namespace) + "." + strings.Join(tokens, ".")
 }
 
-// Probe returns nil once JetStream answers. A cluster that is still forming
-// ignores requests, so it asks often rather than wait for one answer.
+// Probe returns nil once JetStream can be expected to answer. A cluster that is
+// still forming ignores requests, so it asks often rather than wait for one answer.
 func (s *Store) Probe(ctx context.Context) error {
-	if !s.cfg.Conn.IsConnected() {
+	switch {
+	case !s.cfg.Conn.IsConnected():
 		return nats.ErrDisconnected
+	case s.cfg.Conn.ConnectedClusterName() == "":
+		return nil
 	}
-	var err error
-	for wait := attemptTimeout / 8; wait <= attemptTimeout; wait += attemptTimeout / 8 {
-		attempt, cancel := context.WithTimeout(ctx, wait)
-		_, err = s.js.AccountInfo(attempt)
-		cancel()
-		if !errors.Is(err, context.DeadlineExceeded) {
-			break
-		}
-	}
-	return err
+	ctx, cancel := context.WithTimeout(ctx, 4*attemptTimeout)
+	defer cancel()
+	often := untilAnswered
+	often.first = attemptTimeout / 8
+	return s.retry(ctx, often, func(ctx context.Context) error {
+		_, err := s.js.AccountInfo(ctx)
+		return err
+	})
 }
 
 // Open finds the streams, makes those that are missing, and applies the limits.
 func (s *Store) Open(ctx context.Context) error {
 	var meta jetstream.Stream
-	err := again(ctx, func(ctx context.Context) (err error) { meta, err = s.openMeta(ctx); return err })
+	err := s.retry(ctx, untilAnswered, func(ctx context.Context) (err error) { meta, err = s.openMeta(ctx); return err })
 	if err != nil {
 		return err
 	}
@@ -93,7 +94,7 @@ func (s *Store) Open(ctx context.Context) error {
 	replicas := cmp.Or(s.cfg.Replicas, config.Replicas)
 	ensure := func(config jetstream.StreamConfig) (stream jetstream.Stream) {
 		if config.Replicas = replicas; err == nil {
-			err = again(ctx, func(ctx context.Context) (err error) { stream, err = s.ensure(ctx, config); return err })
+			err = s.retry(ctx, untilAnswered, func(ctx context.Context) (err error) { stream, err = s.ensure(ctx, config); return err })
 		}
 		return stream
 	}
@@ -113,19 +114,7 @@ func (s *Store) Open(ctx context.Context) error {
 		return err
 	}
 	s.streams.Store(st)
-	return again(ctx, s.poll)
-}
-
-// again repeats a request that a stream in the middle of an election has ignored, with more patience each time.
-func again(ctx context.Context, try func(context.Context) error) error {
-	for wait := attemptTimeout / 2; ; wait += attemptTimeout / 2 {
-		attempt, cancel := context.WithTimeout(ctx, wait)
-		err := try(attempt)
-		cancel()
-		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
-			return err
-		}
-	}
+	return s.retry(ctx, untilAnswered, s.poll)
 }
 
 func (s *Store) openMeta(ctx context.Context) (jetstream.Stream, error) {
@@ -163,70 +152,26 @@ func (s *Store) journalConfig(name string, maxBytes int64, subjects ...string) j
 	return config
 }
 
-// ensure changes only what Callstead's flags govern, and keeps whatever else an operator has set.
+// ensure changes only what Callstead's flags govern or its promises need, and keeps whatever else an operator has set.
 func (s *Store) ensure(ctx context.Context, want jetstream.StreamConfig) (jetstream.Stream, error) {
 	stream, err := s.js.Stream(ctx, want.Name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		stream, err = s.js.CreateStream(ctx, want)
 	}
 	if err == nil {
-		if has := stream.CachedInfo().Config; has.MaxBytes != want.MaxBytes || has.MaxAge != want.MaxAge || has.Replicas != want.Replicas {
+		has := stream.CachedInfo().Config
+		// Where direct reads are allowed, nats.go makes no others, and a follower may answer them.
+		if has.MaxBytes != want.MaxBytes || has.MaxAge != want.MaxAge || has.Replicas != want.Replicas || has.AllowDirect || (want.AllowMsgTTL && !has.AllowMsgTTL) {
 			has.MaxBytes, has.MaxAge, has.Replicas, has.Duplicates = want.MaxBytes, want.MaxAge, want.Replicas, want.Duplicates
+			has.AllowDirect, has.AllowMsgTTL = false, has.AllowMsgTTL || want.AllowMsgTTL
 			stream, err = s.js.UpdateStream(ctx, has)
 		}
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, fmt.Errorf("stream %s: %w", want.Name, err)
+	case want.AllowMsgTTL && !stream.CachedInfo().Config.AllowMsgTTL: // an old server ignores what it does not know
+		return nil, Mismatch(fmt.Sprintf("NATS %s has no per-message lifetimes, so nothing would ever leave the store: use NATS 2.11 or later", s.cfg.Conn.ConnectedServerVersion()))
 	}
 	return stream, nil
-}
-
-// scan yields the messages that a stream holds on subject from seq on, to the last it has now.
-func (s *Store) scan(ctx context.Context, stream jetstream.Stream, subject string, seq uint64, headersOnly bool, yield func(msg jetstream.Msg, seq uint64) bool) error {
-	state, err := s.state(ctx, stream)
-	if err != nil || state.Msgs == 0 {
-		return err
-	}
-	consumer, err := stream.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{
-		FilterSubjects: []string{subject}, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: max(seq, 1),
-		HeadersOnly: headersOnly, InactiveThreshold: 10 * time.Second, MaxResetAttempts: 3,
-	})
-	if err != nil {
-		return err
-	}
-	msgs, err := consumer.Messages(jetstream.PullMaxBytes(4 << 20))
-	if err != nil {
-		return err
-	}
-	defer msgs.Stop()
-	for {
-		wait, cancel := context.WithTimeout(ctx, attemptTimeout)
-		msg, err := msgs.Next(jetstream.NextContext(wait))
-		cancel()
-		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-			// The last messages may have expired since the scan began.
-			if _, err := s.get(ctx, stream, subject, max(seq, 1)); err != nil {
-				return ignore(err, ErrNotFound)
-			}
-			continue
-		}
-		if err != nil {
-			return err
-		}
-		meta, err := msg.Metadata()
-		if err != nil {
-			return err
-		}
-		at := meta.Sequence.Stream
-		if seq = at + 1; !yield(msg, at) || at >= state.LastSeq || meta.NumPending == 0 {
-			return nil
-		}
-	}
-}
-
-func ignore(err, expected error) error {
-	if errors.Is(err, expected) {
-		return nil
-	}
-	return err
 }
