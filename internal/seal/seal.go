@@ -27,8 +27,8 @@ const (
 
 	// keptKeys is how many keys open handles: the one in use, and those before it.
 	keptKeys = 3
-	// An unknown key id causes a reload, at most every reloadEvery.
-	reloadEvery   = time.Second
+	// An unknown key id waits for a reload, of which there is at most one every reloadEvery.
+	reloadEvery   = 100 * time.Millisecond
 	reloadTimeout = 3 * time.Second
 )
 
@@ -56,7 +56,12 @@ type Sealer struct {
 	source Source
 	ring   atomic.Pointer[ring]
 
-	mu         sync.Mutex
+	// updating holds a token while the keys are fetched, so that a slow read cannot undo a later one.
+	updating chan struct{}
+
+	mu sync.Mutex
+	// reloads counts the reloads begun, and reloadedAt is when the last one ended.
+	reloads    atomic.Uint64
 	reloadedAt time.Time
 }
 
@@ -66,7 +71,7 @@ type ring struct {
 }
 
 // New returns a sealer that has no keys until [Sealer.Load].
-func New(source Source) *Sealer { return &Sealer{source: source} }
+func New(source Source) *Sealer { return &Sealer{source: source, updating: make(chan struct{}, 1)} }
 
 // Load fetches the keys, and makes the first if there is none.
 func (s *Sealer) Load(ctx context.Context) error {
@@ -89,6 +94,12 @@ func rotated(keys []Key) []Key {
 }
 
 func (s *Sealer) update(ctx context.Context, change func([]Key) []Key) error {
+	select {
+	case s.updating <- struct{}{}:
+		defer func() { <-s.updating }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	keys, err := s.source(ctx, change)
 	if err != nil {
 		return err
@@ -153,10 +164,14 @@ func (s *Sealer) unseal(binding, text string, mayReload bool) ([]byte, error) {
 	return plain[expirySize:], nil
 }
 
+// reload returns the keys as of a read that began after it was called. Callers that wait together share one.
 func (s *Sealer) reload() *ring {
+	before := s.reloads.Load()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if time.Since(s.reloadedAt) > reloadEvery {
+	if s.reloads.Load() == before {
+		time.Sleep(time.Until(s.reloadedAt.Add(reloadEvery)))
+		s.reloads.Add(1)
 		ctx, cancel := context.WithTimeout(context.Background(), reloadTimeout)
 		defer cancel()
 		_ = s.Load(ctx) // the keys in hand then decide

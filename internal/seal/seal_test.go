@@ -75,17 +75,20 @@ func TestAHandleSurvivesTwoRotations(t *testing.T) {
 	}
 }
 
-func TestUnknownKeysCostOneReadASecond(t *testing.T) {
+func TestUnknownKeysAreReadAtALimitedRateAndHideNoRotation(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		v := new(vault)
-		s, foreign := v.sealer(t), sealed(t, new(vault).sealer(t), 0)
+		a, b, foreign := v.sealer(t), v.sealer(t), sealed(t, new(vault).sealer(t), 0)
 		v.reads = 0
-		for range 100 {
-			_, _ = s.Unseal("ann", foreign)
-			time.Sleep(reloadEvery / 40)
+		for began := time.Now(); time.Since(began) < 10*reloadEvery && v.reads < 100; {
+			_, _ = b.Unseal("ann", foreign)
 		}
-		if v.reads != 3 {
-			t.Errorf("two and a half seconds of them made %d reads", v.reads)
+		if v.reads != 11 {
+			t.Errorf("%v of them made %d reads", 10*reloadEvery, v.reads)
+		}
+		must(t, a.Rotate(t.Context()))
+		if _, err := b.Unseal("ann", sealed(t, a, 0)); err != nil {
+			t.Errorf("a handle of the new key, right after one of an unknown key: %v", err)
 		}
 	})
 }
