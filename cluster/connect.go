@@ -24,6 +24,10 @@ func (n *NATS) connect(id, role string, local nats.InProcessConnProvider, log *s
 		nats.Timeout(3 * time.Second), nats.PingInterval(time.Second), nats.MaxPingsOutstanding(3),
 		nats.NoCallbacksAfterClientClose(),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { log.Warn("lost the connection to NATS; reconnecting", "cause", err) }),
+		// nats.go gives up, whatever it is told, after an error from the server that it does not know.
+		nats.ClosedHandler(func(c *nats.Conn) {
+			log.Error("NATS closed the connection for good: restart this process", "cause", c.LastError())
+		}),
 		nats.ReconnectErrHandler(complaining(log)),
 		nats.ReconnectHandler(func(c *nats.Conn) { log.Info("reconnected to NATS", "server", c.ConnectedAddr()) }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Warn("NATS reported an error", "cause", err) }),

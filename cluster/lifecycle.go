@@ -63,8 +63,8 @@ func (n *Node) openStore(ctx context.Context) error {
 	if err == nil {
 		err = n.sealer.Load(ctx)
 	}
+	n.openErr.Store(&err) // first, so that Start does not give up waiting and miss a mismatch
 	n.opening.Store(err == nil)
-	n.openErr.Store(&err)
 	n.opened.Store(err == nil)
 	return err
 }

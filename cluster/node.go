@@ -90,7 +90,9 @@ func (n *Node) build(registry *runner.Registry) (err error) {
 		SessionIdle: cfg.Timeouts.SessionIdle, Log: log,
 	}
 	if cfg.embeds() {
-		keeping.DefaultReplicas = embedding.Size()
+		if keeping.DefaultReplicas = embedding.Size(); keeping.DefaultReplicas == 1 {
+			keeping.DiskFailed = n.embedded.DiskFailed
+		}
 	}
 	if n.store, err = store.New(keeping); err != nil {
 		return err

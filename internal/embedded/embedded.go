@@ -11,7 +11,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -19,8 +18,12 @@ import (
 	"github.com/callstead/callstead/events"
 )
 
-// startTimeout covers the recovery of a large store.
-const startTimeout = 5 * time.Minute
+const (
+	// startTimeout covers the recovery of a large store.
+	startTimeout = 5 * time.Minute
+	// greetTimeout is for a connection's TLS and its token. A busy machine can miss NATS's own two seconds.
+	greetTimeout = 10 * time.Second
+)
 
 // Config describes a [Server]. Its fields are those of cluster.Embedded and cluster.NATS.
 type Config struct {
@@ -42,6 +45,7 @@ type Config struct {
 type Server struct {
 	*server.Server
 	folder *folder
+	log    *logger
 }
 
 // Size returns the number of servers in the cluster. It is always odd, so a
@@ -69,7 +73,7 @@ func Start(cfg Config) (_ *Server, err error) {
 	srv.SetLogger(log, false, false)
 	srv.Start()
 
-	s := &Server{srv, folder}
+	s := &Server{srv, folder, log}
 	for deadline := time.Now().Add(startTimeout); !srv.ReadyForConnections(10*time.Millisecond) || log.fatal.Load() != nil; {
 		cause := log.fatal.Load()
 		if cause == nil && time.Now().After(deadline) {
@@ -80,8 +84,15 @@ func Start(cfg Config) (_ *Server, err error) {
 			return nil, fmt.Errorf("embedded NATS: %s", *cause)
 		}
 	}
+	if cfg.DataDir == "" && cfg.Listen == "" && cfg.ClusterListen == "" {
+		folder.close() // nothing will be written to it, and a process that is killed would leave it behind
+	}
 	return s, nil
 }
+
+// DiskFailed reports whether a write to the disk has failed. NATS then leaves
+// every write to that stream unanswered until it is started again.
+func (s *Server) DiskFailed() bool { return s.log.diskFailed.Load() }
 
 // Close stops the server, and unlocks its folder.
 func (s *Server) Close() {
@@ -93,6 +104,7 @@ func (s *Server) Close() {
 func (cfg *Config) options() (opts *server.Options, err error) {
 	opts = &server.Options{
 		NoSigs: true, DontListen: cfg.Listen == "", Authorization: cfg.Token,
+		AuthTimeout: greetTimeout.Seconds(), TLSTimeout: greetTimeout.Seconds(),
 		JetStream: true, SyncAlways: cfg.Fsync, JetStreamKey: cfg.EncryptionKey,
 		// The streams have their own limits. NATS would otherwise reserve those against the free space at start.
 		JetStreamMaxStore: math.MaxInt64 >> 8, JetStreamMaxMemory: math.MaxInt64 >> 8,
@@ -119,6 +131,7 @@ func (cfg *Config) join(opts *server.Options, tls *server.TLSConfigOpts) (err er
 		return fmt.Errorf("--peers lists %d addresses, but a cluster has three or five nodes", len(cfg.Peers))
 	}
 	opts.Cluster = server.ClusterOpts{Name: "callstead", PoolSize: -1, Compression: server.CompressionOpts{Mode: server.CompressionOff}}
+	opts.Cluster.AuthTimeout, opts.Cluster.TLSTimeout = opts.AuthTimeout, opts.TLSTimeout
 	if opts.Cluster.Host, opts.Cluster.Port, err = cfg.address("--cluster-listen", cfg.ClusterListen); err != nil {
 		return err
 	}
@@ -165,31 +178,4 @@ func (cfg *Config) address(flag, address string) (host string, port int, err err
 // Loopback reports whether only this machine can reach a listener on host.
 func Loopback(host string) bool {
 	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
-}
-
-// logger passes on NATS's log one level down, as most of its warnings are the routine of a cluster.
-type logger struct {
-	log   *slog.Logger
-	fatal atomic.Pointer[string]
-}
-
-func (l *logger) Tracef(string, ...any) {}
-func (l *logger) Debugf(string, ...any) {}
-
-func (l *logger) Noticef(format string, args ...any) { l.Warnf(format, args...) }
-
-func (l *logger) Warnf(format string, args ...any) {
-	l.log.Debug("embedded NATS", "says", fmt.Sprintf(format, args...))
-}
-
-func (l *logger) Errorf(format string, args ...any) {
-	if strings.HasPrefix(format, "Error trying to connect to route") { // once a second, until the peer starts
-		l.Warnf(format, args...)
-		return
-	}
-	l.log.Warn("embedded NATS", "says", fmt.Sprintf(format, args...))
-}
-
-func (l *logger) Fatalf(format string, args ...any) {
-	l.fatal.CompareAndSwap(nil, new(fmt.Sprintf(format, args...)))
 }
