@@ -143,7 +143,9 @@ func (c client) request(method string, params obj) *stream {
 		}
 	}
 	own, _ := params["_meta"].(obj)
-	return c.fetch(http.MethodPost, header, obj{"id": 1, "method": method, "params": with(params, obj{"_meta": with(meta, own)})})
+	s := c.fetch(http.MethodPost, header, obj{"id": 1, "method": method, "params": with(params, obj{"_meta": with(meta, own)})})
+	s.params, s.again = params, func() *stream { return c.request(method, params) }
+	return s
 }
 
 func (c client) do(method string, params obj) message {
@@ -151,11 +153,7 @@ func (c client) do(method string, params obj) message {
 	return c.request(method, params).response()
 }
 
-func (c client) start(params obj) *stream {
-	s := c.request("tools/call", params)
-	s.params, s.again = params, func() *stream { return c.start(params) }
-	return s
-}
+func (c client) start(params obj) *stream { return c.request("tools/call", params) }
 
 // call runs a call to its end, and agrees to whatever it asks.
 func (c client) call(params obj) message {

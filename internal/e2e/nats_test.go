@@ -71,7 +71,6 @@ func TestNodesAndWorkersJoinAGuardedNATS(t *testing.T) {
 		"TLS": func(s *site, options *server.Options) []string {
 			cert, key := s.certificate()
 			options.TLSConfig = must(server.GenTLSConfig(&server.TLSConfigOpts{CertFile: cert, KeyFile: key, CaFile: cert, Verify: true}))
-			options.TLSTimeout = time.Minute.Seconds()
 			return []string{"--nats-ca", cert, "--nats-cert", cert, "--nats-key", key}
 		},
 	} {

@@ -99,8 +99,16 @@ func TestStoreOnANATSClusterHasThreeReplicasUnlessToldOtherwise(t *testing.T) {
 // waitReplicated waits until every stream has all its copies, and they are up to date.
 func (s *site) waitReplicated() {
 	s.t.Helper()
-	js := must(jetstream.New(s.conn()))
+	js := must(jetstream.New(s.conn())) // whose short timeout suits requests that an election may swallow
 	for _, name := range []string{"META", "SESSIONS", "HISTORY", "CALLS_0"} {
+		// A leader remembers a copy that was wiped as up to date, until it has something new to send.
+		s.Eventually(func() error {
+			stream, err := js.Stream(s.t.Context(), "callstead_"+name)
+			if err != nil {
+				return err
+			}
+			return stream.Purge(s.t.Context(), jetstream.WithPurgeSubject("nothing"))
+		})
 		s.Eventually(func() error {
 			stream, err := js.Stream(s.t.Context(), "callstead_"+name)
 			if err != nil {

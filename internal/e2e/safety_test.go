@@ -118,16 +118,21 @@ func TestDataFilesArePrivateToTheirOwner(t *testing.T) {
 
 func TestPrivateNodeKeepsPayloadsOutOfHistory(t *testing.T) {
 	s := newNATSSite(t)
-	history := func() string {
-		return string(must(s.stream("HISTORY").GetLastMsgForSubject(t.Context(), "callstead.history")).Data)
-	}
 	for _, private := range []bool{false, true} {
 		n := s.node(fmt.Sprint("--private=", private))
 		s.client(modern, n).call(tool("guard", "telltale")).wantText("version 1")
+		history := s.stream("HISTORY")
+		s.Eventually(func() error {
+			pack, err := history.GetLastMsgForSubject(t.Context(), "callstead.history")
+			if err != nil {
+				return err
+			}
+			if kept := string(pack.Data); !strings.Contains(kept, "guard") || strings.Contains(kept, "telltale") == private || strings.Contains(kept, "version 1") == private {
+				return fmt.Errorf("with private %t, history holds %q", private, kept)
+			}
+			return nil
+		})
 		s.stopNode(n)
-		if kept := history(); !strings.Contains(kept, "guard") || strings.Contains(kept, "telltale") == private || strings.Contains(kept, "version 1") == private {
-			t.Errorf("with private %t, history holds %q", private, kept)
-		}
 	}
 }
 

@@ -9,6 +9,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +18,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/callstead/callstead/cli"
 	"github.com/callstead/callstead/internal/admin"
@@ -29,8 +32,19 @@ func TestMain(m *testing.M) {
 	if version := os.Getenv(envShop); version != "" {
 		cli.Main(shop(version))
 	}
-	must(0, flag.Set("test.parallel", "12")) // the tests mostly wait; the command line still wins
+	must(0, flag.Set("test.parallel", parallelism())) // the command line still wins
+	// Under the race detector, each process would otherwise sleep for a second as it exits.
+	must(0, os.Setenv("GORACE", "atexit_sleep_ms=0 "+os.Getenv("GORACE")))
 	m.Run()
+}
+
+// parallelism is high because the tests mostly wait, but a process that is starved for seconds is presumed dead.
+func parallelism() string {
+	perCore := 6
+	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		perCore = 3
+	}
+	return strconv.Itoa(min(perCore*runtime.GOMAXPROCS(0), 12))
 }
 
 func must[T any](v T, err error) T {
@@ -63,7 +77,11 @@ func newNATSSite(t *testing.T) *site {
 
 func (s *site) brokerOptions() *server.Options {
 	host, port, _ := net.SplitHostPort(s.Addr())
-	return &server.Options{Host: host, Port: must(strconv.Atoi(port)), JetStream: true, StoreDir: s.t.TempDir(), NoSigs: true}
+	return &server.Options{
+		Host: host, Port: must(strconv.Atoi(port)), JetStream: true, StoreDir: s.t.TempDir(), NoSigs: true,
+		// By default NATS reserves the streams' limits against the free disk, and gives a login two seconds.
+		JetStreamMaxStore: 1 << 50, JetStreamMaxMemory: 1 << 50, AuthTimeout: testbed.Patience.Seconds(), TLSTimeout: testbed.Patience.Seconds(),
+	}
 }
 
 func (s *site) broker(options *server.Options) *server.Server {
@@ -81,9 +99,13 @@ func stop(broker *server.Server) {
 }
 
 func (s *site) conn() *nats.Conn {
-	conn := must(nats.Connect(s.nats))
+	conn := must(nats.Connect(s.nats, nats.Timeout(testbed.Patience)))
 	s.t.Cleanup(conn.Close)
 	return conn
+}
+
+func (s *site) jetStream() jetstream.JetStream {
+	return must(jetstream.New(s.conn(), jetstream.WithDefaultTimeout(testbed.Patience)))
 }
 
 var namesStore = regexp.MustCompile(`^--(nats|data|stdio)($|=)`)

@@ -33,6 +33,7 @@ func balanced(s *site, era string) (*mcp.ClientSession, route) {
 	first := s.node("--demo", "--nats-listen", nats)
 	s.nats = "nats://" + nats
 	second, third := s.pair("--demo")
+	s.ready(first, second, third)
 	served := make(route, 64)
 	transport := streamable(s.Balancer(first.Addr, second.Addr, third.Addr).URL)
 	transport.HTTPClient = &http.Client{Transport: served}
@@ -105,6 +106,17 @@ func TestSeveralStdioServersRunAtOnceAndLeaveNothing(t *testing.T) {
 	}
 	if left := must(os.ReadDir(dir)); len(left) > 0 {
 		t.Errorf("the servers left %v behind", left)
+	}
+}
+
+func TestStdioServerThatIsKilledLeavesNothing(t *testing.T) {
+	s, dir := newSite(t), t.TempDir()
+	cmd := s.command("serve", "--demo", "--stdio")
+	cmd.Dir, cmd.Env = dir, append(cmd.Env, "TMPDIR="+dir)
+	s.order(s.sdk(legacy, &mcp.CommandTransport{Command: cmd}), "lamp")
+	s.Must(cmd.Process.Kill())
+	if left := must(os.ReadDir(dir)); len(left) > 0 {
+		t.Errorf("the server left %v behind", left)
 	}
 }
 

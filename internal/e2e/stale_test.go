@@ -15,7 +15,8 @@ func TestReplacedOwnerLosesNoAnswerToAQuestionThatItNeverAsked(t *testing.T) {
 	confirm := fresh.waitTask(id, "input_required").answers()
 
 	s.Must(a.Thaw())
-	stale.do("tasks/update", obj{"taskId": id, "inputResponses": confirm}).want("error", "")
+	// A node that was frozen for long doubts its store at first.
+	stale.request("tasks/update", obj{"taskId": id, "inputResponses": confirm}).persist().last.want("error", "")
 	fresh.waitTask(id, "completed")
 	s.wantSteps("o", "reserve", "charge")
 }

@@ -21,7 +21,7 @@ import (
 )
 
 func (s *site) stream(name string) jetstream.Stream {
-	return must(must(jetstream.New(s.conn())).Stream(s.t.Context(), "callstead_"+name))
+	return must(s.jetStream().Stream(s.t.Context(), "callstead_"+name))
 }
 
 func (s *site) waitEmpty(name string) {
@@ -77,6 +77,36 @@ func TestFullStoreRefusesNewDurableCallsAndLosesNoOpenOne(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestFullDiskIsReportedAndLosesNoOpenCall(t *testing.T) {
+	s, data := newSite(t), t.TempDir()
+	s.NeedSignals()
+	// A limit on the size of files fails writes as a full disk does, and needs no privilege.
+	spec := s.spec("serve", "--demo", "--data", data, "--grace", "1s")
+	spec.Program, spec.Args = "sh", append([]string{"-c", `ulimit -f 128 && exec "$0" "$@"`, program}, spec.Args...)
+	n := &node{Node: s.Nodes(spec)[0], site: s}
+	finish, c := s.openWork(n), s.client(modern, n)
+	c.call(keyed(echo(strings.Repeat("x", 256<<10)), "key")).wantError(mcp.CodeUnavailable, "cannot write to its disk")
+	s.waitLog(n.Process, "make room")
+	s.waitGet(n.URL+"/readyz", http.StatusServiceUnavailable, "cannot write to its disk")
+	c.call(echo("plain")).wantText("plain")
+	s.stopNode(n)
+	finish(s.node("--data", data))
+}
+
+func TestStoreThatAnswersNoWriteDoesNotHoldUpAShutdown(t *testing.T) {
+	s := newSite(t)
+	broker := s.broker(s.brokerOptions())
+	s.nats = broker.ClientURL()
+	n, conn := s.node("--demo"), s.conn()
+	swallowed := must(conn.SubscribeSync("swallowed"))
+	s.Must(conn.FlushTimeout(testbed.Patience))
+	s.Must(broker.GlobalAccount().AddMapping("callstead.history", swallowed.Subject))
+	s.client(modern, n).call(echo("plain")).wantText("plain")
+	must(swallowed.NextMsg(testbed.Patience))
+	s.stopNode(n)
+	s.waitLog(n.Process, "history were not stored")
 }
 
 func TestFinishedCallsLeaveTheStore(t *testing.T) {
@@ -140,10 +170,10 @@ func TestStreamSnapshotsAreABackup(t *testing.T) {
 	n := s.node()
 	finish := s.openWork(n)
 	s.stopNode(n)
-	from := s.conn()
+	from := s.jetStream()
 	s.nats = s.broker(s.brokerOptions()).ClientURL()
-	for name := range must(jetstream.New(from)).StreamNames(t.Context()).Name() {
-		copyStream(t, name, from, s.conn())
+	for name := range from.StreamNames(t.Context()).Name() {
+		copyStream(t, name, from.Conn(), s.conn())
 	}
 	finish(s.node())
 }
@@ -183,7 +213,7 @@ func TestDataFolderOfANewerFormatIsRefusedUntouched(t *testing.T) {
 
 func TestStreamsOfANewerFormatAreRefusedUntouched(t *testing.T) {
 	s := newNATSSite(t)
-	js := must(jetstream.New(s.conn()))
+	js := s.jetStream()
 	meta := must(js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "callstead_META", Metadata: map[string]string{"callstead.format": "2"}}))
 	s.refuses("has format 2")
 	if streams, msgs := must(js.AccountInfo(t.Context())).Streams, must(meta.Info(t.Context())).State.Msgs; streams != 1 || msgs != 0 {
@@ -206,6 +236,7 @@ func TestIdleSessionLeavesMemoryAndThenExpires(t *testing.T) {
 	n.waitMetric("actors", 0)
 	c.call(tool("visit", "v")).wantText("1")
 	s.waitEmpty("SESSIONS")
+	n.waitMetric("actors", 0)
 	if m := c.do("ping", nil); m.status != http.StatusNotFound {
 		t.Errorf("an expired session got %d %v", m.status, m.body)
 	}

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -69,7 +70,7 @@ func TestLargeArgumentAndResultCrossAWorkerAndTheJournalIntact(t *testing.T) {
 }
 
 func TestCatalogueFollowsTheWorkers(t *testing.T) {
-	s, nodes := newWorkSite(t, "--worker-restart-timeout", "8s")
+	s, nodes := newWorkSite(t, "--worker-restart-timeout", "1ms")
 	c := s.client(modern, nodes[0])
 	changes := c.request("subscriptions/listen", obj{"notifications": obj{"toolsListChanged": true}})
 	changed := func(m message) bool { return m.get("method") == "notifications/tools/list_changed" }
@@ -81,16 +82,22 @@ func TestCatalogueFollowsTheWorkers(t *testing.T) {
 	c.do("tools/list", nil).has("result.tools", "name:guard").has("result.tools", "name:echo")
 
 	s.Must(first.Kill())
+	changes.until(func(m message) bool {
+		return changed(m) && !strings.Contains(c.do("tools/list", nil).get("result.tools"), "name:guard")
+	})
+	c.call(tool("guard", "g")).wantError(mcp.CodeInvalidParams, "guard")
+}
+
+func TestToolsOfAWorkerThatRestartsStayListedAndTheirCallsWait(t *testing.T) {
+	s, nodes := newWorkSite(t, "--worker-restart-timeout", "10m", "--queue-timeout", "10m")
+	worker, c := s.worker(nodes), s.client(modern, nodes[0])
+	s.Must(worker.Kill())
 	s.waitLog(nodes[0].Process, "presumed dead")
 	c.do("tools/list", nil).has("result.tools", "name:guard")
 	waiting := c.start(tool("fragile", "f"))
 	nodes[0].waitMetric("calls_queued", 1)
-	s.Must(first.Relaunch())
+	s.Must(worker.Relaunch())
 	c.answer(waiting.question()).response().wantText("version 1")
-
-	s.Must(first.Kill())
-	changes.until(changed)
-	c.call(tool("guard", "g")).wantError(mcp.CodeInvalidParams, "guard")
 }
 
 func TestWorkersThatDisagreeAreReportedAndNotMixed(t *testing.T) {
@@ -150,6 +157,12 @@ func TestCallWithNoWorkerGetsAClearError(t *testing.T) {
 	worker := s.worker(nodes)
 	s.drain(worker)
 	s.exited(worker)
+	s.Eventually(func() error {
+		if logs := nodes[0].Logs(); !strings.Contains(logs, "a process left") && !strings.Contains(logs, "presumed dead") {
+			return errors.New("the node has not noticed")
+		}
+		return nil
+	})
 	s.client(modern, nodes[0]).call(tool("chore", "c")).wantError(mcp.CodeUnavailable, `no worker offered "chore"`)
 }
 
@@ -165,8 +178,8 @@ func TestLostMessagesLoseNoCallAndStartNoneTwice(t *testing.T) {
 	conn := s.conn()
 	for _, subjects := range []string{"worker.>", "node.>", "actors.>", "inbox.worker.>", "inbox.node.>"} {
 		losses = append(losses, must(conn.SubscribeSync("lost."+subjects)))
-		s.Must(conn.Flush())
-		s.Must(broker.GlobalAccount().AddWeightedMappings("callstead."+subjects, server.NewMapDest("lost."+subjects, 10)))
+		s.Must(conn.FlushTimeout(testbed.Patience))
+		s.Must(broker.GlobalAccount().AddWeightedMappings("callstead."+subjects, server.NewMapDest("lost."+subjects, 5)))
 	}
 	c := s.client(modern, nodes[0])
 	for round := 0; len(losses) > 0; round++ {

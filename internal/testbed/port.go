@@ -48,6 +48,7 @@ func reserve(addr string) error {
 	if err != nil {
 		return err
 	}
+	defer holdForks()()
 	probe, err := net.Listen("tcp", addr)
 	if err != nil {
 		claim.Close()
