@@ -10,7 +10,7 @@ var recordBuffers = sync.Pool{New: func() any { return new(recordBuffer) }}
 func newRecordBuffer() *recordBuffer { return recordBuffers.Get().(*recordBuffer) }
 
 func (r *recordBuffer) free() {
-	if cap(r.b) <= 2*packSize {
+	if cap(r.b) <= 8*maxRecord {
 		r.b = r.b[:0]
 		recordBuffers.Put(r)
 	}

@@ -24,16 +24,18 @@ const (
 	// HistoryDelay is the longest that a finished call waits for its pack to be written.
 	HistoryDelay = 200 * time.Millisecond
 
-	packSize = 128 << 10
+	// maxRecord bounds one call. A pack may be as large as a chunk of a journal:
+	// to write one stalls a call, so that had better be rare.
+	maxRecord = 128 << 10
 	// maxPacks bounds what waits while the store is away. Beyond it the oldest are dropped.
-	maxPacks   = 128
-	sparePacks = 4
+	maxPacks   = 32
+	sparePacks = 2
 	// A pack of compressFrom bytes or more is stored in S2's block format, and says so in a header.
 	// Its calls are so alike that this costs less than JetStream would spend on the bytes.
 	compressFrom   = 16 << 10
 	encodingHeader = "Callstead-Encoding"
 	// window is how many packs are read at a time.
-	window = 64
+	window = 16
 )
 
 type history struct {
@@ -43,6 +45,8 @@ type history struct {
 	spare   [][]byte
 	dropped int
 	wake    chan struct{}
+	// packSize is learnt at each flush, since asking the connection may block.
+	packSize int
 	// flushing keeps the packs in order.
 	flushing sync.Mutex
 }
@@ -57,7 +61,7 @@ func (s *Store) Archive(evs []events.Event) {
 	h := &s.history
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if len(h.pack)+len(record) > packSize {
+	if len(h.pack)+len(record) > max(h.packSize, maxRecord) {
 		h.seal()
 		select {
 		case h.wake <- struct{}{}:
@@ -99,7 +103,9 @@ func (s *Store) FlushHistory(ctx context.Context) error {
 	h := &s.history
 	h.flushing.Lock()
 	defer h.flushing.Unlock()
+	packSize := s.chunkSize()
 	h.mu.Lock()
+	h.packSize = packSize
 	h.seal()
 	packs, dropped := h.full, h.dropped
 	h.full, h.dropped = nil, 0
@@ -219,7 +225,7 @@ func (s *Store) packs(ctx context.Context, yield func(pack []byte, seq uint64) b
 
 // unpack returns a damaged pack as it is, which makes it one unreadable record.
 func unpack(msg jetstream.Msg) []byte {
-	if size, err := s2.DecodedLen(msg.Data()); msg.Headers().Get(encodingHeader) == "s2" && err == nil && size <= 8*packSize {
+	if size, err := s2.DecodedLen(msg.Data()); msg.Headers().Get(encodingHeader) == "s2" && err == nil && size <= 8*maxRecord {
 		if pack, err := s2.Decode(nil, msg.Data()); err == nil {
 			return pack
 		}

@@ -65,7 +65,7 @@ func TestAnyCallFitsAPackWithItsStartAndItsOutcome(t *testing.T) {
 		evs = append(evs, record(&events.StepFinished{Step: events.StepID{Name: "step", N: i}})...)
 	}
 	data := historyRecord(nil, append(evs, record(&events.Finished{})...))
-	if got, err := events.ReadRecord(data); err != nil || len(data) > packSize || started(got) == nil || got[len(got)-1].Kind() != "finished" {
+	if got, err := events.ReadRecord(data); err != nil || len(data) > maxRecord || started(got) == nil || got[len(got)-1].Kind() != "finished" {
 		t.Errorf("history keeps %d events in %d bytes (%v)", len(got), len(data), err)
 	}
 }

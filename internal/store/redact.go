@@ -9,17 +9,17 @@ import (
 	"github.com/callstead/callstead/mcp"
 )
 
-// largePayload is the most that history keeps of one payload, in a call that does not fit a pack.
+// largePayload is the most that history keeps of one payload, in a call that is larger than maxRecord.
 const largePayload = 4 << 10
 
 // historyRecord appends the record that history keeps of a call. A private call
-// loses every payload. One that is too large for a pack loses its large
+// loses every payload. One that is too large loses its large
 // payloads, then all of them, then the events in its middle.
 func historyRecord(dst []byte, evs []events.Event) []byte {
 	limits := []int{-1, largePayload, 0}
 	if started(evs).Private {
 		limits = limits[2:]
-	} else if payloadBytes(evs) > packSize {
+	} else if payloadBytes(evs) > maxRecord {
 		limits = limits[1:] // rather than encode megabytes to find that out
 	}
 	kept := evs
@@ -27,11 +27,11 @@ func historyRecord(dst []byte, evs []events.Event) []byte {
 		if limit >= 0 {
 			kept = redactor(limit).all(evs)
 		}
-		if dst = events.AppendRecord(dst[:0], kept); len(dst) <= packSize {
+		if dst = events.AppendRecord(dst[:0], kept); len(dst) <= maxRecord {
 			return dst
 		}
 	}
-	for len(dst) > packSize && len(kept) > 4 {
+	for len(dst) > maxRecord && len(kept) > 4 {
 		quarter := len(kept) / 4
 		kept = slices.Concat(kept[:quarter], kept[len(kept)-quarter:])
 		dst = events.AppendRecord(dst[:0], kept)
