@@ -44,8 +44,15 @@ type stream struct {
 
 	call string
 	// owner is the node that last answered, or the best guess.
-	owner     string
-	attach    calls.Attach
+	owner string
+	// opening is the first attach, which is shared and never changed. Later ones
+	// differ from it in the fields that follow.
+	opening *calls.Attach
+	try     uint64
+	cursor  calls.Cursor
+	command calls.Command
+	level   mcp.Level
+
 	beginning *beginning
 	// byHandle says that the client named the call, by a handle or a key.
 	byHandle bool
@@ -70,7 +77,7 @@ type seen struct{ started, exposed, task, cancelled bool }
 func (s *system) Attach(ref calls.Ref, a calls.Attach) core.Stream { return s.open(ref, &a, nil) }
 
 func (s *system) open(ref calls.Ref, a *calls.Attach, b *beginning) *stream {
-	st := &stream{call: ref.Call, owner: ref.Node, attach: *a, beginning: b}
+	st := &stream{call: ref.Call, owner: ref.Node, opening: a, cursor: a.Cursor, command: a.Command, level: a.Listener.Level, beginning: b}
 	st.init(ref)
 	st.spawn(s, streamKind+"/"+strconv.FormatUint(s.streams.Add(1), 36), st)
 	st.tell(a)
@@ -103,35 +110,35 @@ func (st *stream) receive(now events.Time, message any, sender *actor.PID) {
 	}
 	switch message := message.(type) {
 	case *calls.Attach:
-		st.first(now, message)
+		st.first(now)
 	case *calls.Delivery:
 		st.delivered(now, message, sender.GetAddress())
 	case *calls.Command:
 		st.merge(message)
 		st.send(now)
-		st.commanded = st.attach.Try
+		st.commanded = st.try
 	case setLevel:
-		st.attach.Listener.Level = mcp.Level(message)
+		st.level = mcp.Level(message)
 		st.send(now)
 	case closing:
 		st.parting = new(calls.Parting(message))
 	}
 }
 
-func (st *stream) first(now events.Time, opening *calls.Attach) {
+func (st *stream) first(now events.Time) {
 	if b := st.beginning; b != nil && b.started.Fingerprint == "" {
 		// A new call on this node cannot miss its first message, so that needs no answer.
 		st.beginning, st.reached = nil, true
-		st.sys.toCall(st.call, &attach{Attach: opening, beginning: b}, st.pid)
+		st.sys.toCall(st.call, &attach{Attach: st.opening, beginning: b}, st.pid)
 		return
 	}
 	st.byHandle = true
 	st.send(now)
-	st.commanded = st.attach.Try
+	st.commanded = st.try
 }
 
 func (st *stream) merge(command *calls.Command) {
-	pending := &st.attach.Command
+	pending := &st.command
 	if len(command.Answers) > 0 {
 		answers := maps.Clone(command.Answers) // the old map may be in a message
 		maps.Copy(answers, pending.Answers)
@@ -146,11 +153,13 @@ func (st *stream) merge(command *calls.Command) {
 }
 
 func (st *stream) send(now events.Time) {
-	st.attach.Try++
+	st.try++
 	if st.askedAt = now; st.awaited == 0 {
-		st.awaited, st.heardAt = st.attach.Try, now
+		st.awaited, st.heardAt = st.try, now
 	}
-	st.toCall(&attach{Attach: new(st.attach), beginning: st.beginning})
+	a := *st.opening
+	a.Try, a.Cursor, a.Command, a.Listener.Level, a.Latest = st.try, st.cursor, st.command, st.level, a.Latest && !st.reached
+	st.toCall(&attach{Attach: &a, beginning: st.beginning})
 }
 
 // toCall sends to the owner if it is believed alive. Otherwise this node looks for the call.
@@ -186,7 +195,7 @@ func (st *stream) delivered(now events.Time, d *calls.Delivery, from string) {
 		return
 	}
 	st.owner, st.received, st.heardAt = from, d.N, now
-	if st.attach.Role == calls.Once {
+	if st.opening.Role == calls.Once {
 		st.over = true
 		st.push(from, d.Events, true, func(events.Event) bool { return true })
 		return
@@ -198,9 +207,9 @@ func (st *stream) delivered(now events.Time, d *calls.Delivery, from string) {
 }
 
 func (st *stream) answered(try uint64) {
-	st.reached, st.beginning, st.attach.Latest = true, nil, false
+	st.reached, st.beginning = true, nil
 	if try >= st.commanded {
-		st.attach.Command, st.awaited = calls.Command{Expose: st.attach.Command.Expose && !st.seen.exposed}, 0
+		st.command, st.awaited = calls.Command{Expose: st.command.Expose && !st.seen.exposed}, 0
 	}
 }
 
@@ -216,7 +225,7 @@ func (st *stream) isNew(e events.Event) bool {
 	case *events.Cancelled:
 		seen = &st.seen.cancelled
 	default:
-		return st.attach.Cursor.Advance(e)
+		return st.cursor.Advance(e)
 	}
 	first := !*seen
 	*seen = true
@@ -246,7 +255,7 @@ func (st *stream) fail(err *mcp.Error) {
 }
 
 func (st *stream) settle(now events.Time) (events.Time, bool) {
-	commanding := st.awaited != 0 && (len(st.attach.Command.Answers) > 0 || st.attach.Command.Cancel != nil)
+	commanding := st.awaited != 0 && (len(st.command.Answers) > 0 || st.command.Cancel != nil)
 	switch {
 	case st.over:
 	case st.parting != nil && !commanding:

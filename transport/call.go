@@ -8,6 +8,7 @@ import (
 	"github.com/callstead/callstead/internal/calls"
 	"github.com/callstead/callstead/internal/catalog"
 	"github.com/callstead/callstead/internal/core"
+	"github.com/callstead/callstead/internal/hostmeta"
 	"github.com/callstead/callstead/internal/rawjson"
 	"github.com/callstead/callstead/internal/wire"
 	"github.com/callstead/callstead/mcp"
@@ -113,10 +114,9 @@ func (x *exchange) start(begin *core.Begin, name string) (core.Stream, error) {
 	if begin.Entry == nil {
 		return nil, notFound(x.msg.Method, name)
 	}
-	if key := x.params.meta.key; rawjson.IsNumber(key) {
-		begin.Key = string(key)
-	} else if begin.Key = rawjson.String(key); key != nil && begin.Key == "" {
-		return nil, mustBe("_meta["+metaKey+"]", "a string that is not empty", key)
+	var err error
+	if begin.Key, err = hostmeta.Key(x.params.meta.key); err != nil {
+		return nil, err
 	}
 	nextStage()
 	return x.sys.Start(begin)

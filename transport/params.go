@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/callstead/callstead/events"
+	"github.com/callstead/callstead/internal/hostmeta"
 	"github.com/callstead/callstead/internal/rawjson"
 	"github.com/callstead/callstead/internal/revision"
 	"github.com/callstead/callstead/mcp"
@@ -20,9 +21,6 @@ const (
 	metaLevel        = "io.modelcontextprotocol/logLevel"
 	metaServerInfo   = "io.modelcontextprotocol/serverInfo"
 	metaSubscription = "io.modelcontextprotocol/subscriptionId"
-	metaContext      = "callstead/context"
-	metaKey          = "callstead/idempotencyKey"
-	metaZapContext   = "zap_context"
 )
 
 // params holds the members that a call needs, as JSON, with nil for null.
@@ -80,11 +78,11 @@ func (m *meta) read(object []byte) {
 			m.level = value
 		case "progressToken":
 			m.progressToken = value
-		case metaContext:
+		case hostmeta.Context:
 			m.context = value
-		case metaZapContext:
+		case hostmeta.ZapContext:
 			m.zapContext = value
-		case metaKey:
+		case hostmeta.IdempotencyKey:
 			m.key = value
 		}
 	}
@@ -125,7 +123,7 @@ func readLevel(param string, value []byte) (mcp.Level, error) {
 	return level, nil
 }
 
-// client returns what a client says of itself. Its capabilities must be an object.
+// describeClient returns what a client says of itself. Its capabilities must be an object.
 func (s *Server) describeClient(version revision.Version, info, capabilities []byte) events.Client {
 	c := events.Client{Protocol: string(version), Declared: capabilities, Can: version.Mask(s.declared.read(capabilities))}
 	for name, value := range rawjson.Members(info) {

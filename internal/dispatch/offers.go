@@ -42,7 +42,7 @@ func (p *Pool) warnOwners(host string) {
 	attempts := map[Owner]int{}
 	p.mu.Lock()
 	for _, t := range p.tickets {
-		if t.host == host && t.replayable {
+		if t.host == host && t.started.Replayable {
 			attempts[t.owner] = t.attempt
 		}
 	}

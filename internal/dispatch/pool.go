@@ -153,7 +153,7 @@ func (p *Pool) checkAttempts() {
 		if _, known := absent[t.host]; !known {
 			absent[t.host] = p.cfg.Members.Absent(t.host)
 		}
-		if gone := absent[t.host]; gone > members.Patience || (gone > 0 && t.replayable) {
+		if gone := absent[t.host]; gone > members.Patience || (gone > 0 && t.started.Replayable) {
 			return true
 		}
 		if t.grant != nil && t.grant.NeverArrived() {
@@ -161,7 +161,7 @@ func (p *Pool) checkAttempts() {
 		}
 		if t.epoch > 0 && now.Sub(t.attachedAt) > attachEvery {
 			t.attachedAt = now
-			p.pipe.SendLazily(t.host, &wire.Frame{Call: t.call, Attempt: t.attempt, Body: &wire.Attach{Epoch: t.epoch}})
+			p.pipe.SendLazily(t.host, &wire.Frame{Call: t.started.Call, Attempt: t.attempt, Body: &wire.Attach{Epoch: t.epoch}})
 		}
 		return false
 	})
@@ -175,7 +175,7 @@ func (p *Pool) lose(match func(*Ticket) bool) {
 		if !match(t) {
 			continue
 		}
-		frame := wire.Frame{Call: t.call, Attempt: t.attempt, Body: &wire.Gone{}}
+		frame := wire.Frame{Call: t.started.Call, Attempt: t.attempt, Body: &wire.Gone{}}
 		if t.epoch == 0 || (t.grant != nil && t.grant.NeverArrived()) {
 			frame.Body = &wire.Refuse{} // it never began, so even a handler that cannot be replayed may run elsewhere
 		}

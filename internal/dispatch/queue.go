@@ -29,7 +29,7 @@ type lineKey struct {
 func (q *queue) waitsFor(target events.Target) bool { return q.targets[target] > 0 }
 
 func (q *queue) push(t *Ticket) {
-	key := lineKey{t.target, t.tenant}
+	key := lineKey{t.started.Target, t.started.Caller.Tenant}
 	if q.lines == nil {
 		q.lines, q.targets = map[lineKey]*list.List{}, map[events.Target]int{}
 	}
@@ -37,7 +37,7 @@ func (q *queue) push(t *Ticket) {
 		q.lines[key], q.turns = list.New(), append(q.turns, key)
 	}
 	t.queued = q.lines[key].PushBack(t)
-	q.targets[t.target]++
+	q.targets[t.started.Target]++
 	q.length++
 }
 
@@ -45,12 +45,12 @@ func (q *queue) remove(t *Ticket) {
 	if t.queued == nil {
 		return
 	}
-	key := lineKey{t.target, t.tenant}
+	key := lineKey{t.started.Target, t.started.Caller.Tenant}
 	q.lines[key].Remove(t.queued)
 	t.queued = nil
 	q.length--
-	if q.targets[t.target]--; q.targets[t.target] == 0 {
-		delete(q.targets, t.target)
+	if q.targets[t.started.Target]--; q.targets[t.started.Target] == 0 {
+		delete(q.targets, t.started.Target)
 	}
 	if q.lines[key].Len() == 0 {
 		delete(q.lines, key)
@@ -107,14 +107,14 @@ func (p *Pool) overdue(t *Ticket) *mcp.Error {
 		return nil
 	}
 	offered := p.catalog.Load()
-	entry, name := offered.Version(t.target), t.target.Name
+	entry, name := offered.Version(t.started.Target), t.started.Target.Name
 	switch served := entry != nil && len(entry.Hosts) > 0; {
-	case !served && offered.Served(t.target):
-		return mcp.Errorf(mcp.CodeUnavailable, "no worker has version %q of %q any more", t.target.Version, name)
+	case !served && offered.Served(t.started.Target):
+		return mcp.Errorf(mcp.CodeUnavailable, "no worker has version %q of %q any more", t.started.Target.Version, name)
 	case t.resuming && waited < p.cfg.QueueTimeout+p.cfg.Linger:
 		return nil
 	case !served:
-		return mcp.Errorf(mcp.CodeUnavailable, "no worker offered %q (version %q) within %v: start one, and try again", name, t.target.Version, waited.Round(time.Second))
+		return mcp.Errorf(mcp.CodeUnavailable, "no worker offered %q (version %q) within %v: start one, and try again", name, t.started.Target.Version, waited.Round(time.Second))
 	}
 	err := mcp.Errorf(mcp.CodeLimit, "no worker had room for %q within %v (--queue-timeout): try again, or add workers", name, p.cfg.QueueTimeout)
 	err.Data = json.RawMessage(`{"limit":"queue-timeout","retryAfterMs":1000}`)

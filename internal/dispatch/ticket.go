@@ -25,12 +25,9 @@ type Owner interface {
 
 // A Ticket is one call's dealings with the pool. Only its owner calls its methods.
 type Ticket struct {
-	pool       *Pool
-	owner      Owner
-	call       string
-	target     events.Target
-	tenant     string
-	replayable bool
+	pool    *Pool
+	owner   Owner
+	started *events.Started
 
 	// local is the attempt that runs in this process. It needs no lock, and
 	// shared says that the ticket has ever needed one.
@@ -54,7 +51,7 @@ type Ticket struct {
 
 // Ticket returns the ticket of a call.
 func (p *Pool) Ticket(started *events.Started, owner Owner) *Ticket {
-	return &Ticket{pool: p, owner: owner, call: started.Call, target: started.Target, tenant: started.Caller.Tenant, replayable: started.Replayable}
+	return &Ticket{pool: p, owner: owner, started: started}
 }
 
 // Place reserves a host for an attempt: this node if it has the handler, and
@@ -62,7 +59,7 @@ func (p *Pool) Ticket(started *events.Started, owner Owner) *Ticket {
 // call queues. With resuming, the handler has run before.
 func (t *Ticket) Place(attempt int, waited time.Duration, resuming bool) string {
 	p := t.pool
-	if e := p.Catalog().Version(t.target); e != nil && slices.Contains(e.Hosts, p.self) &&
+	if e := p.Catalog().Version(t.started.Target); e != nil && slices.Contains(e.Hosts, p.self) &&
 		(!p.cfg.Local.draining.Load() || len(e.Hosts) == 1) {
 		return p.self
 	}
@@ -71,7 +68,7 @@ func (t *Ticket) Place(attempt int, waited time.Duration, resuming bool) string 
 	defer p.mu.Unlock()
 	t.release()
 	t.attempt, t.queuedAt, t.resuming = attempt, time.Now().Add(-waited), resuming
-	if p.queue.waitsFor(t.target) || !t.reserve() {
+	if p.queue.waitsFor(t.started.Target) || !t.reserve() {
 		p.queue.push(t)
 	}
 	return t.host
@@ -79,13 +76,13 @@ func (t *Ticket) Place(attempt int, waited time.Duration, resuming bool) string 
 
 // RunsElsewhere reports whether another process offers the call's handler.
 func (t *Ticket) RunsElsewhere() bool {
-	e := t.pool.Catalog().Version(t.target)
+	e := t.pool.Catalog().Version(t.started.Target)
 	return e != nil && slices.ContainsFunc(e.Hosts, func(host string) bool { return host != t.pool.self })
 }
 
 func (t *Ticket) reserve() bool {
 	p := t.pool
-	entry := p.catalog.Load().Version(t.target)
+	entry := p.catalog.Load().Version(t.started.Target)
 	if entry == nil {
 		return false
 	}
@@ -112,7 +109,7 @@ func (t *Ticket) reserve() bool {
 }
 
 func (t *Ticket) occupy(host string) {
-	t.host, t.pool.tickets[t.call] = host, t
+	t.host, t.pool.tickets[t.started.Call] = host, t
 	t.count(1)
 }
 
@@ -140,8 +137,8 @@ func (t *Ticket) setWaiting(request uint64, waiting bool) {
 func (t *Ticket) release() {
 	p := t.pool
 	p.queue.remove(t)
-	if p.tickets[t.call] == t {
-		delete(p.tickets, t.call)
+	if p.tickets[t.started.Call] == t {
+		delete(p.tickets, t.started.Call)
 		if len(t.waits) == 0 {
 			t.count(-1)
 		}
