@@ -219,6 +219,8 @@ func TestTheExitCodeSaysHowACallEnded(t *testing.T) {
 		t.Errorf("the tool %s", event)
 	}
 	run("call --timeout 50ms wait").want(t, exitTimeout, "", "gave up after 50ms")
+	run("call --timeout 1ns wait").want(t, exitTimeout, "", "gave up after 1ns")
+	runShop(t, "greeting", "call --url= --timeout 1ns greet").want(t, exitTimeout, "", "gave up after 1ns")
 }
 
 func TestServerTextNeverReachesTheTerminalAsEscapes(t *testing.T) {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -101,7 +102,7 @@ func (a *app) withServer(ctx context.Context, t target, opts dial.Options, displ
 		}
 		pipe, stop, err := a.ownServer(ctx)
 		if err != nil {
-			return err
+			return cmp.Or(context.Cause(ctx), err)
 		}
 		defer stop()
 		opts.Pipe = pipe
