@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/callstead/callstead/call"
 	"github.com/callstead/callstead/call/calltest"
@@ -77,6 +78,50 @@ func ExampleAsk() {
 	answers := []calltest.Answer{calltest.Accept(map[string]any{"size": "l"}), calltest.Decline()}
 	fmt.Println(try(tools, "order", nil, calltest.Options{Answers: answers}).Text())
 	// Output: {Size:l Shots:1}, no milk
+}
+
+func ExampleConfirm() {
+	tools := call.NewRegistry("mail", "1.0.0")
+	call.AddTool(tools, call.Tool{Name: "empty_bin"}, func(c *call.Context, _ struct{}) (string, error) {
+		if err := call.Confirm(c, "Delete 12 messages for good?"); err != nil {
+			return "", err
+		}
+		return "emptied", nil
+	})
+
+	for _, answer := range []calltest.Answer{calltest.Accept(true), calltest.Accept(false), calltest.Dismiss()} {
+		fmt.Println(try(tools, "empty_bin", nil, calltest.Options{Answers: []calltest.Answer{answer}}).Text())
+	}
+	// Output:
+	// emptied
+	// the user declined
+	// the user dismissed the question
+}
+
+func ExampleSleep() {
+	tools := call.NewRegistry("mail", "1.0.0")
+	remind := call.Tool{Name: "remind", Durable: true, Task: call.TaskOptional}
+	call.AddTool(tools, remind, func(c *call.Context, _ struct{}) (string, error) {
+		if err := call.Sleep(c, 24*time.Hour); err != nil { // outlasts any restart
+			return "", err
+		}
+		return call.Step(c, "send", func(context.Context) (string, error) { return "reminded", nil })
+	})
+
+	fmt.Println(try(tools, "remind", nil, calltest.Options{SkipSleep: true}).Text())
+	// Output: reminded
+}
+
+func ExampleAddResource() {
+	tools := call.NewRegistry("cafe", "1.0.0")
+	call.AddResource(tools, call.Resource{URI: "cafe://menu", CacheFor: time.Hour},
+		func(*call.Context) ([]string, error) { return []string{"tea", "coffee"}, nil })
+
+	t := new(demo)
+	defer t.close()
+	menu := calltest.Start(t, tools).Read("cafe://menu").Contents[0]
+	fmt.Println(menu.MIMEType, menu.Text)
+	// Output: application/json ["tea","coffee"]
 }
 
 func ExampleAskAll() {

@@ -31,7 +31,7 @@ func (a *app) ownServer(ctx context.Context) (pipe io.ReadWriteCloser, stop func
 	}
 	return node.Transports().Pipe(transport.Identity{}), func() {
 		if err := shutdown(); err != nil {
-			log.Error("a shutdown hook failed", "cause", err)
+			log.Error("the lifespan failed to stop", "cause", err)
 		}
 	}, nil
 }

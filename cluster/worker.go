@@ -49,7 +49,7 @@ func NewWorker(reg *call.Registry, cfg WorkerConfig) (*Worker, error) {
 // ID returns the name under which the worker shows in logs, journals and the console.
 func (w *Worker) ID() string { return w.process.id }
 
-// Start runs the registry's start-up hooks, and begins to take calls.
+// Start starts the registry's [call.Lifespan] values, and begins to take calls.
 func (w *Worker) Start(ctx context.Context) error {
 	return w.process.start(ctx, w.receive, func() {})
 }
@@ -65,8 +65,8 @@ func (w *Worker) receive(from string, message []byte) {
 
 // Shutdown takes no new calls and finishes those it has. Calls that only wait
 // are suspended, if they can be replayed. What still runs when ctx ends is
-// stopped, and goes on elsewhere if it can be replayed. Then the shutdown hooks
-// run, whose errors it returns.
+// stopped, and goes on elsewhere if it can be replayed. Then the
+// [call.Lifespan] values stop, whose errors it returns.
 func (w *Worker) Shutdown(ctx context.Context) error {
 	p := w.process
 	p.host.Drain()

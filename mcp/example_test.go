@@ -30,3 +30,11 @@ func ExampleCapabilities() {
 	// elicitation.form, roots
 	// true false
 }
+
+// A prompt may return a conversation, and sampling may continue one.
+func ExampleMessage() {
+	data, _ := json.Marshal([]mcp.Message{mcp.User("Tea or coffee?"), mcp.Assistant("Tea.")})
+	fmt.Println(string(data))
+	// Output:
+	// [{"role":"user","content":{"type":"text","text":"Tea or coffee?"}},{"role":"assistant","content":{"type":"text","text":"Tea."}}]
+}

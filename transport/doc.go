@@ -8,9 +8,9 @@
 // client comes back with the answer and a requestState. Both are views of the
 // same call, which any node can serve.
 //
+// The methods of a Server, and its handlers, may be used from any goroutine.
+package transport
+
 // A transport reads messages and provides an outlet for what is written back.
 // All that lies between is shared: an exchange is one request, and a relay
 // turns the events of its call into messages.
-//
-// The methods of a Server, and its handlers, may be used from any goroutine.
-package transport

@@ -30,3 +30,22 @@ func ExampleRun() {
 		t.Errorf("the tool reported %d and deleted %d", n, deleted)
 	}
 }
+
+// One server takes many calls. A legacy client keeps its session between them.
+func ExampleStart() {
+	const visits = call.SessionKey[int]("visits")
+	tools := call.NewRegistry("counter", "1.0.0")
+	call.AddTool(tools, call.Tool{Name: "visit"}, func(c *call.Context, _ struct{}) (int, error) {
+		n, _, err := visits.Get(c)
+		if err != nil {
+			return 0, err
+		}
+		return n + 1, visits.Set(c, n+1)
+	})
+
+	server, client := calltest.Start(t, tools), calltest.Options{Legacy: true}
+	server.Call("visit", nil, client)
+	if n := calltest.Value[int](t, server.Call("visit", nil, client)); n != 2 {
+		t.Errorf("the second visit was number %d", n)
+	}
+}

@@ -12,14 +12,13 @@ import (
 	"time"
 
 	"github.com/callstead/callstead/internal/rawjson"
+	"github.com/callstead/callstead/internal/revision"
 	"github.com/callstead/callstead/internal/schema"
 	"github.com/callstead/callstead/mcp"
 )
 
 const (
-	modernVersion = "2026-07-28"
-	legacyVersion = "2025-11-25"
-	cancelReason  = "the test cancelled the call"
+	cancelReason = "the test cancelled the call"
 
 	// pollInterval paces the requests for a task, or for a question that is being ignored.
 	pollInterval = 2 * time.Millisecond
@@ -114,7 +113,7 @@ func (x *exchange) connect(can mcp.Capabilities) (err error) {
 	level := cmp.Or(x.LogLevel, mcp.LevelDebug)
 	x.meta = mcp.Meta{"progressToken": 1}
 	if !x.Legacy {
-		x.meta["io.modelcontextprotocol/protocolVersion"] = modernVersion
+		x.meta["io.modelcontextprotocol/protocolVersion"] = revision.Jul2026
 		x.meta["io.modelcontextprotocol/clientInfo"] = clientInfo
 		x.meta["io.modelcontextprotocol/clientCapabilities"] = can
 		x.meta["io.modelcontextprotocol/logLevel"] = level
@@ -125,7 +124,7 @@ func (x *exchange) connect(can mcp.Capabilities) (err error) {
 	if x.conn = x.server.sessions[key]; x.conn == nil {
 		x.conn = newConn(x.server.node.Transports().Pipe(id))
 		x.server.sessions[key] = x.conn
-		_, err := x.request("initialize", map[string]any{"protocolVersion": legacyVersion, "capabilities": can, "clientInfo": clientInfo})
+		_, err := x.request("initialize", map[string]any{"protocolVersion": revision.Nov2025, "capabilities": can, "clientInfo": clientInfo})
 		if err = cmp.Or(err, x.conn.send(message{Method: "notifications/initialized"})); err != nil {
 			return err
 		}
