@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/callstead/callstead/events"
@@ -99,43 +98,4 @@ func (p *peer) hidden(m *meta) (json.RawMessage, error) {
 		return nil, mcp.Errorf(mcp.CodeForbidden, "the request supplies hidden context, but its credential lacks the scope %q: grant that scope, or send none", scopeContext)
 	}
 	return hostmeta.Fix(supplied, p.Fixed), nil
-}
-
-// splitHeader parts the headers that may be stored from those that may not.
-func (p *peer) splitHeader() (plain, credentials http.Header) {
-	for name, values := range p.Header {
-		if isCredential(name) {
-			if credentials == nil {
-				credentials = http.Header{}
-			}
-			credentials[name] = values
-		}
-	}
-	if credentials == nil {
-		return p.Header, nil
-	}
-	plain = make(http.Header, len(p.Header)-len(credentials))
-	for name, values := range p.Header {
-		if _, secret := credentials[name]; !secret {
-			plain[name] = values
-		}
-	}
-	return plain, credentials
-}
-
-// credentialWords errs towards secrecy. A header taken for a credential by
-// mistake still reaches the handler, and is missing only from a replay.
-var credentialWords = []string{
-	"auth", "cookie", "token", "key", "secret", "pass", "credential", "signature", "jwt", "assertion",
-	"bearer", "oidc", "session", "cert", "referer", "sec-websocket-protocol",
-}
-
-func isCredential(name string) bool {
-	switch name {
-	case "Accept", "Accept-Encoding", "Connection", "Content-Length", "Content-Type", "User-Agent",
-		headerVersion, headerSession, headerMethod, headerName:
-		return false
-	}
-	name = strings.ToLower(name)
-	return slices.ContainsFunc(credentialWords, func(word string) bool { return strings.Contains(name, word) })
 }

@@ -1,3 +1,6 @@
+// The simulation has one goroutine, so the race detector would only slow it.
+//go:build !race
+
 package calls_test
 
 import (

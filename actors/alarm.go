@@ -1,0 +1,69 @@
+package actors
+
+import (
+	"maps"
+	"time"
+
+	"github.com/callstead/callstead/events"
+	"github.com/callstead/callstead/internal/admit"
+	"github.com/callstead/callstead/internal/store"
+)
+
+// An alarm is all that a suspended call keeps in memory. If its node dies, a sweep sets it elsewhere.
+type alarm struct {
+	timer   *time.Timer
+	pass    admit.Pass
+	session string
+}
+
+// setAlarm wakes a call at index.Due. Until then an open one counts as waiting, on the given pass or a new one.
+func (s *system) setAlarm(call string, index store.Index, pass admit.Pass) {
+	if index.Finished {
+		pass.Leave()
+	} else if pass == (admit.Pass{}) {
+		pass = s.cfg.Gate.Readmit(index.Tenant)
+	}
+	pass.SetWaiting(true)
+	_ = pass.Hold(0) // only growth is refused
+	d := &s.directory
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.dropAlarm(call)
+	if s.ctx.Err() != nil {
+		pass.Leave()
+		return
+	}
+	al := &alarm{pass: pass, session: index.Session}
+	al.timer = time.AfterFunc(index.Due.Sub(events.Now()), func() {
+		d.dropAlarms(map[string]*alarm{call: al})
+		s.toCall(call, &wake{}, nil)
+	})
+	d.alarms[call] = al
+	d.index(index.Session, request{call, index.Request})
+}
+
+func (d *directory) dropAlarm(call string) {
+	if al := d.alarms[call]; al != nil {
+		delete(d.alarms, call)
+		al.timer.Stop()
+		al.pass.Leave()
+		d.unindex(al.session, call)
+	}
+}
+
+func (d *directory) alarmsNow() map[string]*alarm {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return maps.Clone(d.alarms)
+}
+
+// dropAlarms drops the given alarms, unless they have been set anew since.
+func (d *directory) dropAlarms(alarms map[string]*alarm) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for call, al := range alarms {
+		if d.alarms[call] == al {
+			d.dropAlarm(call)
+		}
+	}
+}

@@ -1,0 +1,65 @@
+package actors
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/callstead/callstead/events"
+	"github.com/callstead/callstead/internal/calls"
+	"github.com/callstead/callstead/internal/codec"
+)
+
+type request struct{ call, id string }
+
+// requestHash keeps a short id as it is: most are, and most calls are never cancelled.
+func requestHash(id json.RawMessage) string {
+	if len(id) <= 20 {
+		return string(id)
+	}
+	return calls.Digest(string(id))
+}
+
+func (d *directory) index(session string, r request) {
+	if session != "" {
+		d.requests[session] = append(d.requests[session], r)
+	}
+}
+
+func (d *directory) unindex(session, call string) {
+	list := d.requests[session]
+	if i := slices.IndexFunc(list, func(r request) bool { return r.call == call }); i < 0 {
+		return
+	} else if len(list) == 1 {
+		delete(d.requests, session)
+	} else {
+		d.requests[session] = slices.Delete(list, i, i+1)
+	}
+}
+
+type cancelNotice struct {
+	Session string `msgpack:"session"`
+	// Request is empty for all calls of the session.
+	Request string `msgpack:"request"`
+	Reason  string `msgpack:"reason"`
+}
+
+// A legacy cancel names no call, so every node looks for it.
+func (s *system) CancelRequest(session string, id json.RawMessage, reason string) {
+	s.Broadcast(topicCancel, codec.Marshal(cancelNotice{session, requestHash(id), reason}))
+}
+
+func (s *system) hearCancel(payload []byte) {
+	var n cancelNotice
+	if codec.Unmarshal(payload, &n) != nil {
+		return
+	}
+	s.directory.mu.Lock()
+	requests := slices.Clone(s.directory.requests[n.Session])
+	s.directory.mu.Unlock()
+	for _, r := range requests {
+		if n.Request == "" || n.Request == r.id {
+			cancel := calls.Command{Cancel: &events.Cancelled{By: events.ByClient, Reason: n.Reason}}
+			s.Attach(calls.Ref{Call: r.call}, calls.Attach{Role: calls.Once, AnyCaller: true, Command: cancel}).Close(calls.MayReturn)
+		}
+	}
+}
