@@ -9,6 +9,7 @@ import (
 	"github.com/callstead/callstead/internal/core"
 	"github.com/callstead/callstead/internal/handle"
 	"github.com/callstead/callstead/internal/jsonrpc"
+	"github.com/callstead/callstead/internal/question"
 	"github.com/callstead/callstead/internal/rawjson"
 	"github.com/callstead/callstead/mcp"
 )
@@ -127,11 +128,20 @@ func (d *dialogue) identify(id handle.EventID) []byte {
 }
 
 func (d *dialogue) send(message []byte) {
+	if d.ended {
+		return
+	}
 	d.prime()
 	d.out.send(d.identify(handle.EventID{Cursor: d.cursor}), message)
 }
 
 func (d *dialogue) ask(q *events.Asked) {
+	if d.params.meta.key != nil { // the call may have put the question to another client, which declared more
+		if needs, _ := question.Needs(q.Method, q.Params); !d.listener.Can.Has(needs) {
+			d.exchange.fail((needs &^ d.listener.Can).Missing())
+			return
+		}
+	}
 	params, err := d.version.Question(q, d.elicitationID(q.Key))
 	if err != nil {
 		d.refuse(q.Key, err.Error())
@@ -170,6 +180,9 @@ func (d *dialogue) close(a *events.Answered) {
 }
 
 func (d *dialogue) settle() bool {
+	if d.ended {
+		return true
+	}
 	if d.finished == nil {
 		d.prime()
 		d.refuseUnanswerable()

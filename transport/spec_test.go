@@ -73,3 +73,12 @@ func TestAnUnknownLogLevelFailsAnyModernRequest(t *testing.T) {
 	c := newFleet(t, 1, transport.Config{}).dial(t, "http", modern, "")
 	c.do("tools/list", obj{"_meta": obj{"io.modelcontextprotocol/logLevel": "loud"}}).wantError(t, mcp.CodeInvalidParams, "loud")
 }
+
+func TestALegacyClientThatJoinsACallIsNotAskedWhatItCannotAnswer(t *testing.T) {
+	f := newFleet(t, 1, transport.Config{})
+	keyed := with(tool("order", obj{"id": "tea"}), "_meta", obj{"callstead/idempotencyKey": "k"})
+	f.dial(t, "http", modern, "").do("tools/call", keyed)
+	old := f.dial(t, "http", "2025-03-26", "")
+	old.request("tools/call", keyed)
+	old.next(t).want(t, "result.isError", "true")
+}
