@@ -41,10 +41,16 @@ func TestMain(m *testing.M) {
 // parallelism is high because the tests mostly wait, but a process that is starved for seconds is presumed dead.
 func parallelism() string {
 	perCore := 6
-	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if raced() {
 		perCore = 3
 	}
 	return strconv.Itoa(min(perCore*runtime.GOMAXPROCS(0), 12))
+}
+
+// raced reports whether the race detector slows this program down.
+func raced() bool {
+	build, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
 func must[T any](v T, err error) T {

@@ -60,8 +60,12 @@ func TestHandlerOnAWorkerHasTheWholeContext(t *testing.T) {
 func TestLargeArgumentAndResultCrossAWorkerAndTheJournalIntact(t *testing.T) {
 	s, nodes := newWorkSite(t)
 	s.worker(nodes, "--demo")
+	size := 8 << 20
+	if raced() {
+		size = 5 << 18 // still more than one NATS message holds
+	}
 	var large strings.Builder
-	for i := 0; large.Len() < 8<<20; i++ {
+	for i := 0; large.Len() < size; i++ {
 		fmt.Fprint(&large, i, "é")
 	}
 	c, params := s.client(modern, nodes[0]), keyed(echo(large.String()), "key")
