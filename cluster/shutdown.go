@@ -50,7 +50,7 @@ func (n *Node) Drain(ctx context.Context) {
 // Calls that can go on elsewhere are handed over, and the others run until they
 // end. Shortly before ctx ends, those that can be replayed are left in the store
 // for the next node, and the rest end with an unknown outcome. Then the shutdown
-// hooks run, whose errors it returns.
+// hooks run, whose errors it returns. If the store is slow, this can outlast ctx by a few seconds.
 func (n *Node) Shutdown(ctx context.Context) (err error) {
 	n.departure.end.Do(func() {
 		if n.started.Load() {
@@ -80,6 +80,10 @@ func (n *Node) depart(ctx context.Context) {
 	brief, cancel := briefly(ctx)
 	defer cancel()
 	await(brief, idle)
+	// Handlers are not waited for any longer, but a slow store is: the calls' outcomes leave only once it has them.
+	slow, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*lastWords)
+	defer cancel()
+	await(slow, func() bool { return n.system.Idle() || n.store.Reachable() != nil })
 	d.endStreams()
 	<-d.quiet
 }

@@ -170,3 +170,14 @@ func TestLogSaysWhyANATSThatCameLateIsNotJoined(t *testing.T) {
 	s.broker(options)
 	s.waitLog(worker, "failed to verify certificate")
 }
+
+func TestLogSaysWhenNATSHasClosedTheConnectionForGood(t *testing.T) {
+	s := newSite(t)
+	options := s.brokerOptions()
+	broker := s.broker(options)
+	s.nats = broker.ClientURL()
+	worker := s.worker(s.nodes(1, bare))
+	options.MaxPayload = 8 // which clients are not told, and their next heartbeat exceeds
+	s.Must(broker.ReloadOptions(options))
+	s.waitLog(worker, "for good: restart this process")
+}
