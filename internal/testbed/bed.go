@@ -89,24 +89,6 @@ func (b *Bed) Nodes(specs ...Spec) []*Node {
 	return nodes
 }
 
-// Cluster starts n nodes whose embedded NATS servers replicate to each other.
-// It also returns the value of --nats that workers use to join them.
-func (b *Bed) Cluster(n int, program string, args ...string) (nodes []*Node, nats string) {
-	b.tb.Helper()
-	routes, err := FreeAddrs(n)
-	b.Must(err)
-	specs, urls := make([]Spec, n), make([]string, n)
-	for i := range n {
-		clients := b.Addr()
-		urls[i] = "nats://" + clients
-		specs[i] = Spec{Program: program, Args: slices.Concat(args, []string{
-			"--data", b.tb.TempDir(), "--nats-listen", clients,
-			"--cluster-listen", routes[i], "--peers", strings.Join(routes, ","),
-		})}
-	}
-	return b.Nodes(specs...), strings.Join(urls, ",")
-}
-
 // Balancer is [NewBalancer].
 func (b *Bed) Balancer(nodes ...string) *Balancer {
 	b.tb.Helper()
