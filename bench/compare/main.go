@@ -38,7 +38,7 @@ func parse(args []string) (*options, error) {
 	flags := flag.NewFlagSet("compare", flag.ExitOnError)
 	flags.IntVar(&o.Rounds, "rounds", 5, "measurements of each server in each row")
 	flags.DurationVar(&o.Duration, "duration", 2*time.Second, "of one measurement, after a quarter as much warm-up")
-	flags.DurationVar(&o.Trial, "trial", time.Second, "of each setting of a peer, to find its best; 0 takes the likeliest")
+	flags.DurationVar(&o.Trial, "trial", 500*time.Millisecond, "of each of two runs of each setting of a peer, to find its best; 0 takes the likeliest")
 	flags.Int64Var(&o.Held, "held", 100_000, "sessions or calls in the memory rows")
 	flags.DurationVar(&o.Rest, "rest", 45*time.Second, "before memory at rest is read")
 	flags.StringVar(&o.GOGC, "gogc", "100", "GOGC of every server")
@@ -136,7 +136,8 @@ func (o *options) runRow(ctx context.Context, r row) (rowResult, error) {
 	return result, nil
 }
 
-// tune tries each of a server's settings, and keeps the best for this row.
+// tune tries each of a server's settings, and keeps the best for this row. Each
+// is tried twice, so that one bad moment of the machine cannot rule the best out.
 func (o *options) tune(ctx context.Context, r row, server string) (*entry, error) {
 	settings := r.settings(server)
 	e := &entry{Server: server, Flags: settings[0]}
@@ -144,12 +145,14 @@ func (o *options) tune(ctx context.Context, r row, server string) (*entry, error
 		return e, nil
 	}
 	e.Trials = map[string]float64{}
-	for _, flags := range settings {
+	for _, flags := range slices.Repeat(settings, 2) {
 		s, err := o.measure(ctx, r, server, flags, o.Trial)
 		if err != nil {
 			return nil, fmt.Errorf("%s %s: %w", server, settingsName(flags), err)
 		}
-		e.Trials[settingsName(flags)] = s[r.metric]
+		if before, tried := e.Trials[settingsName(flags)]; !tried || r.metric.better(s[r.metric], before) {
+			e.Trials[settingsName(flags)] = s[r.metric]
+		}
 		if r.metric.better(s[r.metric], e.Trials[settingsName(e.Flags)]) {
 			e.Flags = flags
 		}
