@@ -52,7 +52,7 @@ type Tool struct {
 	// Timeout bounds a whole call, with its waits. Zero leaves that to the node.
 	Timeout time.Duration
 
-	// Strict refuses unknown arguments, and such as "42" for an integer.
+	// Strict refuses unknown arguments, and converts none: "42" is then no integer.
 	Strict bool
 	// InputSchema and OutputSchema replace the schemas of the handler's types.
 	InputSchema, OutputSchema json.RawMessage

@@ -171,7 +171,10 @@ func TestAClientThatReadsOnlyAfterWritingSeesWhyItIsRefused(t *testing.T) {
 		if err := req.Write(conn); err != nil {
 			t.Fatalf("with %s: %s: %v", c.header, c.value, err)
 		}
-		resp := must(http.ReadResponse(bufio.NewReader(conn), req))
+		resp, err := http.ReadResponse(bufio.NewReader(conn), req)
+		if err != nil {
+			t.Fatal(err)
+		}
 		if resp.Body.Close(); resp.StatusCode != c.status {
 			t.Errorf("with %s: %s: got %s, want %d", c.header, c.value, resp.Status, c.status)
 		}

@@ -103,6 +103,9 @@ func (v *vigil) wait(busy bool) bool {
 		v.leaving = true
 		v.stream.Send(calls.Command{Expose: true})
 	case <-v.drain.halted:
+		if len(v.stream.Ready()) > 0 {
+			return true // an outcome that has come goes first; by now no handler can keep sending
+		}
 		if !v.alone || !v.era.handOver() {
 			v.fail(errCutShort)
 		}

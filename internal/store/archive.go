@@ -24,8 +24,8 @@ type history struct {
 	wake    chan struct{}
 	// packSize is learnt at each flush, since asking the connection may block.
 	packSize int
-	// flushing keeps the packs in order.
-	flushing sync.Mutex
+	// flushing is a lock that keeps the packs in order, and that a reader can give up on.
+	flushing chan struct{}
 }
 
 // Archive adds a finished call to history. It never blocks.
@@ -78,8 +78,12 @@ func (s *Store) writeHistory(ctx context.Context) {
 // FlushHistory writes the calls that this node has archived so far.
 func (s *Store) FlushHistory(ctx context.Context) error {
 	h := &s.history
-	h.flushing.Lock()
-	defer h.flushing.Unlock()
+	select {
+	case h.flushing <- struct{}{}:
+		defer func() { <-h.flushing }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	packSize := s.chunkSize()
 	h.mu.Lock()
 	h.packSize = packSize

@@ -68,7 +68,7 @@ func New(cfg Config) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{cfg: cfg, js: js, turns: make(chan struct{}, maxInFlight)}
-	s.history.wake = make(chan struct{}, 1)
+	s.history.wake, s.history.flushing = make(chan struct{}, 1), make(chan struct{}, 1)
 	return s, nil
 }
 
