@@ -118,7 +118,7 @@ func (x *exchange) start(begin *core.Begin, name string) (core.Stream, error) {
 	if begin.Key, err = hostmeta.Key(x.params.meta.key); err != nil {
 		return nil, err
 	}
-	nextStage()
+	x.nextStage()
 	return x.sys.Start(begin)
 }
 

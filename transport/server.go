@@ -89,8 +89,8 @@ func (s *Server) endpoint(transport string, serve func(http.ResponseWriter, *htt
 			return
 		}
 		from.Transport, from.Header = transport, r.Header
-		nextStage()
+		s.firstStage()
 		serve(w, r, from)
-		nextStage() // net/http writes a short response once this returns
+		s.nextStage() // net/http writes a short response once this returns
 	})
 }

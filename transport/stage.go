@@ -2,9 +2,17 @@ package transport
 
 import "runtime"
 
-// nextStage lets the other requests that are ready catch up. Left alone, Go's
-// scheduler runs each request from its first byte to its last, through more code
-// than a processor's caches hold. In stages (HTTP's head, parsing, the call, the
-// write), a busy node runs one stretch of code for many requests in a row, and
-// serves them in their order. With nothing else to run, it returns at once.
-func nextStage() { runtime.Gosched() }
+// Left alone, Go's scheduler runs each request from its first byte to its last,
+// through more code than a processor's caches hold. So requests give way to each
+// other between stages: HTTP's head, parsing, the call, the write. A busy node
+// then runs one stretch of code for many in a row, and serves them in their order.
+
+// firstStage lets the other requests that have arrived begin.
+func (s *Server) firstStage() { runtime.Gosched() }
+
+// nextStage lets them catch up, if there are any.
+func (s *Server) nextStage() {
+	if s.drain.active.Load() > 1 {
+		runtime.Gosched()
+	}
+}
