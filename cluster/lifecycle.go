@@ -21,7 +21,7 @@ const (
 	complainEvery = 10 * time.Second
 )
 
-// Start runs the registry's start-up hooks and joins the cluster. It returns
+// Start starts the registry's [call.Lifespan] values and joins the cluster. It returns
 // once the node is ready, or after two seconds if NATS is not: the node then
 // keeps trying, serves plain local calls meanwhile, and says why in [Node.Ready].
 func (n *Node) Start(ctx context.Context) error {

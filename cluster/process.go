@@ -45,7 +45,7 @@ type process struct {
 	stop  context.CancelFunc
 	loops sync.WaitGroup
 	undo  []func()
-	// open says that the registry's start-up hooks have run.
+	// open says that the registry's lifespan has begun.
 	open bool
 }
 
@@ -65,7 +65,7 @@ func newProcess(role string, registry *runner.Registry, n NATS, local nats.InPro
 	return p, nil
 }
 
-// start runs the start-up hooks, and then offers the registry to the cluster.
+// start opens the lifespan, and then offers the registry to the cluster.
 func (p *process) start(ctx context.Context, receive func(from string, message []byte), changed func()) error {
 	if err := p.registry.Lifespan.Open(ctx); err != nil {
 		return err
@@ -105,7 +105,7 @@ func (p *process) register() error {
 	return err
 }
 
-// close says goodbye, disconnects, and runs the shutdown hooks.
+// close says goodbye, disconnects, and closes the lifespan.
 func (p *process) close(ctx context.Context) error {
 	p.stop()
 	p.loops.Wait()
@@ -122,7 +122,7 @@ func (p *process) close(ctx context.Context) error {
 	if !p.open {
 		return nil
 	}
-	// The hooks get time of their own, even if the calls have used up the rest.
+	// The lifespan gets time of its own, even if the calls have used up the rest.
 	if ctx.Err() != nil {
 		var cancel context.CancelFunc
 		ctx, cancel = briefly(ctx)

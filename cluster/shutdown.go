@@ -49,8 +49,9 @@ func (n *Node) Drain(ctx context.Context) {
 //
 // Calls that can go on elsewhere are handed over, and the others run until they
 // end. Shortly before ctx ends, those that can be replayed are left in the store
-// for the next node, and the rest end with an unknown outcome. Then the shutdown
-// hooks run, whose errors it returns. If the store is slow, this can outlast ctx by a few seconds.
+// for the next node, and the rest end with an unknown outcome. Then the
+// [call.Lifespan] values stop, whose errors it returns. If the store is slow,
+// this can outlast ctx by a few seconds.
 func (n *Node) Shutdown(ctx context.Context) (err error) {
 	n.departure.end.Do(func() {
 		if n.started.Load() {

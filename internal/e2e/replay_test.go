@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/url"
 	"testing"
 	"time"
 
@@ -47,10 +48,14 @@ func TestDeadlinesFireAfterEverythingWasDown(t *testing.T) {
 	<-time.After(ms * time.Millisecond) // the condition is the time itself
 	s.Must(n.Restart(t.Context()))
 
-	// History shows that each has ended before any client asks.
-	n.waitCall("guard", "tool_error")
-	n.waitCall("nap", "completed")
-	n.waitCall("timed", "timeout")
+	// Each ends before any client asks.
+	s.Eventually(func() error {
+		list, err := n.admin.Calls(t.Context(), url.Values{"state": {"open"}})
+		if err == nil && (len(list.Calls) > 0 || list.Problem != "") {
+			err = fmt.Errorf("the open calls are %+v", list)
+		}
+		return err
+	})
 	c.waitTask(question, "completed").has("result.result.content.0.text", "nobody answered")
 	c.waitTask(sleep, "completed").want("result.result.content.0.text", "rested")
 	c.waitTask(deadline, "failed").want("result.error.code", fmt.Sprint(mcp.CodeDeadline))

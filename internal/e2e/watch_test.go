@@ -65,8 +65,11 @@ func (n *node) waitCall(tool, state string) (found admin.Call) {
 	n.site.t.Helper()
 	n.site.Eventually(func() error {
 		list, err := n.admin.Calls(n.site.t.Context(), url.Values{"tool": {tool}, "state": {state}})
-		if err != nil || len(list.Calls) == 0 {
-			return fmt.Errorf("no call of %s is %s (%w)", tool, state, err)
+		if err != nil {
+			return err
+		}
+		if len(list.Calls) == 0 {
+			return fmt.Errorf("no call of %s is %s", tool, state)
 		}
 		found = list.Calls[0]
 		return nil
