@@ -36,10 +36,10 @@ const metadataPath = "/.well-known/oauth-protected-resource"
 
 // authenticate returns who sent r, or nil once it has refused the request.
 func (s *Server) authenticate(w http.ResponseWriter, r *http.Request) *peer {
-	if s.opts.Authenticate == nil {
+	if s.cfg.Authenticate == nil {
 		return new(peer)
 	}
-	identity, err := s.opts.Authenticate(r)
+	identity, err := s.cfg.Authenticate(r)
 	if err == nil {
 		return newPeer(identity, true)
 	}
@@ -54,7 +54,7 @@ func (s *Server) authenticate(w http.ResponseWriter, r *http.Request) *peer {
 
 func (s *Server) challenge(r *http.Request) string {
 	challenge := `Bearer realm="mcp"`
-	if len(s.opts.AuthorizationServers) > 0 {
+	if len(s.cfg.AuthorizationServers) > 0 {
 		challenge += ", resource_metadata=" + strconv.Quote(s.guard.base(r)+metadataPath+s.guard.route(r))
 	}
 	// RFC 6750 names no error to a client that has yet to learn that it needs a token.
@@ -78,5 +78,5 @@ func (s *Server) serveMetadata(w http.ResponseWriter, r *http.Request, resource 
 		Resource string   `json:"resource"`
 		Servers  []string `json:"authorization_servers"`
 		Methods  []string `json:"bearer_methods_supported"`
-	}{s.guard.base(r) + s.guard.unprefixed(resource), s.opts.AuthorizationServers, []string{"header"}})
+	}{s.guard.base(r) + s.guard.unprefixed(resource), s.cfg.AuthorizationServers, []string{"header"}})
 }

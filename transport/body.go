@@ -22,14 +22,14 @@ func (s *Server) readBody(w http.ResponseWriter, r *http.Request, from *peer) ([
 		s.skipBody(w, r)
 		return nil, loan{}, false
 	}
-	if r.ContentLength > s.opts.MaxMessageBytes {
+	if r.ContentLength > s.cfg.MaxMessageBytes {
 		refuse(w, http.StatusRequestEntityTooLarge, s.tooLarge())
 		s.skipBody(w, r)
 		return nil, loan{}, false
 	}
 	// A ResponseWriter that cannot set deadlines is left to those of its server.
 	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Now().Add(s.opts.ReadTimeout))
+	_ = control.SetReadDeadline(time.Now().Add(s.cfg.ReadTimeout))
 	body, held, err := s.readCounted(w, r, from)
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		refuse(w, http.StatusRequestEntityTooLarge, s.tooLarge())
@@ -38,7 +38,7 @@ func (s *Server) readBody(w http.ResponseWriter, r *http.Request, from *peer) ([
 		refuse(w, http.StatusTooManyRequests, refusal)
 		s.skipBody(w, r)
 	} else if err != nil {
-		refuse(w, http.StatusRequestTimeout, mcp.Errorf(mcp.CodeLimit, "the body did not arrive whole within the limit of %v: %v", s.opts.ReadTimeout, err))
+		refuse(w, http.StatusRequestTimeout, mcp.Errorf(mcp.CodeLimit, "the body did not arrive whole within the limit of %v: %v", s.cfg.ReadTimeout, err))
 	} else {
 		_ = control.SetReadDeadline(time.Time{})
 	}
@@ -49,7 +49,7 @@ func (s *Server) readBody(w http.ResponseWriter, r *http.Request, from *peer) ([
 func (s *Server) readCounted(w http.ResponseWriter, r *http.Request, from *peer) (body []byte, _ loan, err error) {
 	size := r.ContentLength
 	if size <= 0 {
-		if body, err = s.quotas.arriving.readAll(from, http.MaxBytesReader(w, r.Body, s.opts.MaxMessageBytes)); err != nil {
+		if body, err = s.quotas.arriving.readAll(from, http.MaxBytesReader(w, r.Body, s.cfg.MaxMessageBytes)); err != nil {
 			return nil, loan{}, err
 		}
 		size = int64(len(body))
@@ -76,12 +76,12 @@ func (s *Server) skipBody(w http.ResponseWriter, r *http.Request) {
 	}
 	// Where any of these fails, the client is refused all the same.
 	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Now().Add(s.opts.ReadTimeout))
+	_ = control.SetReadDeadline(time.Now().Add(s.cfg.ReadTimeout))
 	_ = control.EnableFullDuplex()
 	_ = control.Flush()
-	_, _ = io.CopyN(io.Discard, r.Body, s.opts.MaxMessageBytes+maxExcess)
+	_, _ = io.CopyN(io.Discard, r.Body, s.cfg.MaxMessageBytes+maxExcess)
 }
 
 func (s *Server) tooLarge() *mcp.Error {
-	return mcp.Errorf(mcp.CodeLimit, "the message is larger than the limit of %d bytes (--max-message-size): send less, or raise it", s.opts.MaxMessageBytes)
+	return mcp.Errorf(mcp.CodeLimit, "the message is larger than the limit of %d bytes (--max-message-size): send less, or raise it", s.cfg.MaxMessageBytes)
 }

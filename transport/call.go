@@ -74,7 +74,7 @@ func (x *exchange) nameAndArguments() (name string, args []byte, err error) {
 	}
 	// Some hosts pass on the arguments as their model wrote them, in a string.
 	args = []byte(rawjson.String(args))
-	if !rawjson.IsObject(args) || rawjson.Deeper(args, x.opts.MaxJSONDepth) || rawjson.Check(args) != nil {
+	if !rawjson.IsObject(args) || rawjson.Deeper(args, x.cfg.MaxJSONDepth) || rawjson.Check(args) != nil {
 		return "", nil, mustBe("arguments", "an object", x.params.arguments)
 	}
 	return name, args, nil

@@ -43,7 +43,7 @@ func (s *Server) admitBrowser(r *http.Request) int {
 		return http.StatusNotFound
 	}
 	ref, attach := calls.Ref{Call: id}, calls.Attach{Role: calls.Once, AnyCaller: true}
-	if check := s.opts.CheckBrowser; check != nil {
+	if check := s.cfg.CheckBrowser; check != nil {
 		asking, err := s.sys.Do(r.Context(), ref, attach)
 		if err != nil {
 			return callbackStatus(err)

@@ -141,5 +141,5 @@ func (x *exchange) cacheHints() []member {
 	if x.from.Verified {
 		scope = "private" // what is listed depends on the caller's scopes
 	}
-	return []member{{"ttlMs", strconv.AppendInt(nil, x.opts.ListTTL.Milliseconds(), 10)}, {"cacheScope", rawjson.Quote(scope)}}
+	return []member{{"ttlMs", strconv.AppendInt(nil, x.cfg.ListTTL.Milliseconds(), 10)}, {"cacheScope", rawjson.Quote(scope)}}
 }

@@ -20,12 +20,12 @@ import (
 const greet = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"greet","_meta":{` +
 	`"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}}}`
 
-func startGreeter(opts transport.Config) *cluster.Node {
+func startGreeter(cfg transport.Config) *cluster.Node {
 	tools := call.NewRegistry("greeter", "1.0.0")
 	call.AddTool(tools, call.Tool{Name: "greet"}, func(c *call.Context, _ struct{}) (string, error) {
 		return fmt.Sprintf("hello to %q over %s", c.Caller().Subject, c.Request().Transport), nil
 	})
-	node, err := cluster.NewNode(tools, cluster.NodeConfig{InMemory: true, Transport: opts, Logger: slog.New(slog.DiscardHandler)})
+	node, err := cluster.NewNode(tools, cluster.NodeConfig{InMemory: true, Transport: cfg, Logger: slog.New(slog.DiscardHandler)})
 	if err == nil {
 		err = node.Start(context.Background())
 	}

@@ -98,7 +98,7 @@ func (f *feed) take(reread func() (map[notice]bool, error)) ([]notice, error) {
 // pump calls deliver whenever the feed may have notices, and when a keep-alive
 // is due. It returns nil if the server ends the stream, which a client may want to be told.
 func (x *exchange) pump(ctx context.Context, f *feed, deliver func(idle bool) error) error {
-	keepAlive := time.NewTicker(x.opts.KeepAlive)
+	keepAlive := time.NewTicker(x.cfg.KeepAlive)
 	defer keepAlive.Stop()
 	for err := x.out.flush(); err == nil; err = x.out.flush() {
 		select {

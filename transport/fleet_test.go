@@ -52,12 +52,12 @@ type node struct {
 // url returns that of the next node.
 func (f *fleet) url() string { return f.nodes[int(f.turn.Add(1))%len(f.nodes)].url }
 
-func newFleet(t testing.TB, size int, opts transport.Config) *fleet {
+func newFleet(t testing.TB, size int, cfg transport.Config) *fleet {
 	t.Helper()
 	if test, ok := t.(*testing.T); ok {
 		test.Parallel()
 	}
-	config := cluster.NodeConfig{InMemory: size == 1, Transport: opts}
+	config := cluster.NodeConfig{InMemory: size == 1, Transport: cfg}
 	if size > 1 {
 		config.NATS.URL = startNATS(t).ClientURL()
 	}
@@ -75,7 +75,7 @@ func startNATS(t testing.TB) *server.Server {
 }
 
 func startFleet(t testing.TB, size int, config cluster.NodeConfig) *fleet {
-	opts := config.Transport
+	cfg := config.Transport
 	config.Logger = slog.New(slog.DiscardHandler)
 	f := new(fleet)
 	var starting sync.WaitGroup
@@ -83,7 +83,7 @@ func startFleet(t testing.TB, size int, config cluster.NodeConfig) *fleet {
 		n := node{registry: f.registry()}
 		web := httptest.NewUnstartedServer(nil)
 		n.url = "http://" + web.Listener.Addr().String()
-		if opts.PublicURL == "" {
+		if cfg.PublicURL == "" {
 			config.Transport.PublicURL = n.url
 		}
 		n.Node = must(cluster.NewNode(n.registry, config))

@@ -20,21 +20,21 @@ type guard struct {
 	public, prefix string
 }
 
-func newGuard(opts Config) (*guard, error) {
-	g := &guard{hosts: hosts.Allowed(opts.AllowedHosts, opts.PublicURL)}
-	for _, host := range opts.AllowedHosts {
+func newGuard(cfg Config) (*guard, error) {
+	g := &guard{hosts: hosts.Allowed(cfg.AllowedHosts, cfg.PublicURL)}
+	for _, host := range cfg.AllowedHosts {
 		if host == "" || strings.Contains(host, "/") {
 			return nil, fmt.Errorf("the allowed host %q is not of the form host[:port]", host)
 		}
 	}
-	for _, origin := range opts.AllowedOrigins {
+	for _, origin := range cfg.AllowedOrigins {
 		u, err := url.Parse(origin)
 		if origin != "*" && (err != nil || u.Scheme == "" || u.Host == "" || strings.Trim(u.Path, "/") != "") {
 			return nil, fmt.Errorf("the allowed origin %q is not of the form https://host[:port]", origin)
 		}
 		g.origins = append(g.origins, normalOrigin(origin))
 	}
-	if u, err := url.Parse(opts.PublicURL); err == nil && u.Host != "" {
+	if u, err := url.Parse(cfg.PublicURL); err == nil && u.Host != "" {
 		g.public, g.prefix = u.Scheme+"://"+u.Host, u.Path
 		g.origins = append(g.origins, normalOrigin(g.public))
 	}

@@ -58,7 +58,7 @@ func newPeer(identity Identity, verified bool) *peer {
 func (s *Server) lifetime(ctx context.Context, of *peer) (context.Context, context.CancelFunc) {
 	ctx, end := context.WithCancelCause(ctx)
 	if of.revoked != nil || !of.expires.IsZero() {
-		go func() { end(of.awaitEnd(ctx, s.opts.KeepAlive)) }()
+		go func() { end(of.awaitEnd(ctx, s.cfg.KeepAlive)) }()
 	}
 	return ctx, func() { end(nil) }
 }

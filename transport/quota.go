@@ -25,13 +25,13 @@ type quotas struct {
 	streams  quota
 }
 
-func newQuotas(opts Config, refused func(flag string)) *quotas {
-	bytes := pastLimit(refused, "max-tenant-bytes", "this tenant's requests in flight would take more than "+humanize.IBytes(uint64(opts.MaxTenantBytes)))
-	streams := pastLimit(refused, "max-tenant-streams", "this tenant has "+humanize.Comma(int64(opts.MaxTenantStreams))+" sockets and subscriptions open")
+func newQuotas(cfg Config, refused func(flag string)) *quotas {
+	bytes := pastLimit(refused, "max-tenant-bytes", "this tenant's requests in flight would take more than "+humanize.IBytes(uint64(cfg.MaxTenantBytes)))
+	streams := pastLimit(refused, "max-tenant-streams", "this tenant has "+humanize.Comma(int64(cfg.MaxTenantStreams))+" sockets and subscriptions open")
 	return &quotas{
-		requests: quota{limit: opts.MaxTenantBytes, free: smallMessage, refusal: bytes},
-		arriving: quota{limit: opts.MaxTenantBytes, free: smallMessage, refusal: bytes},
-		streams:  quota{limit: int64(opts.MaxTenantStreams), refusal: streams},
+		requests: quota{limit: cfg.MaxTenantBytes, free: smallMessage, refusal: bytes},
+		arriving: quota{limit: cfg.MaxTenantBytes, free: smallMessage, refusal: bytes},
+		streams:  quota{limit: int64(cfg.MaxTenantStreams), refusal: streams},
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 // A Server is the transports of one node.
 type Server struct {
 	sys    core.System
-	opts   Config
+	cfg    Config
 	log    *slog.Logger
 	guard  *guard
 	drain  *drain
@@ -31,12 +31,12 @@ type Server struct {
 
 // New is for package cluster, which alone can call it: use Node.Transports. The
 // function that it returns drains the server.
-func New(sys core.System, opts Config, log *slog.Logger) (*Server, func(ctx context.Context, handOver bool) error, error) {
-	opts, err := opts.withDefaults()
+func New(sys core.System, cfg Config, log *slog.Logger) (*Server, func(ctx context.Context, handOver bool) error, error) {
+	cfg, err := cfg.withDefaults()
 	if err != nil {
 		return nil, nil, err
 	}
-	guard, err := newGuard(opts)
+	guard, err := newGuard(cfg)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -47,7 +47,7 @@ func New(sys core.System, opts Config, log *slog.Logger) (*Server, func(ctx cont
 		return nil, nil, fmt.Errorf("describe the server: %w", err)
 	}
 	signature := append(append(rawjson.Quote(metaServerInfo), ':'), described...)
-	s := &Server{sys: sys, opts: opts, log: log, guard: guard, drain: newDrain(), quotas: newQuotas(opts, sys.Refused), signature: signature}
+	s := &Server{sys: sys, cfg: cfg, log: log, guard: guard, drain: newDrain(), quotas: newQuotas(cfg, sys.Refused), signature: signature}
 	return s, s.shutdown, nil
 }
 
@@ -67,7 +67,7 @@ func (s *Server) Handler() http.Handler {
 		}
 		if route := routes[path]; route != nil {
 			route.ServeHTTP(w, r)
-		} else if resource, ok := strings.CutPrefix(path, metadataPath); ok && len(s.opts.AuthorizationServers) > 0 {
+		} else if resource, ok := strings.CutPrefix(path, metadataPath); ok && len(s.cfg.AuthorizationServers) > 0 {
 			s.serveMetadata(w, r, resource)
 		} else {
 			http.Error(w, "nothing is served here: MCP is at "+s.guard.prefix+"/mcp", http.StatusNotFound)

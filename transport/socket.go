@@ -80,7 +80,7 @@ func (s *Server) newSocket(ctx context.Context, owner *peer) *socket {
 // left to answer and either its input has ended or the node is draining.
 func (k *socket) serve(to link) error {
 	defer k.close()
-	keepAlive := time.NewTicker(k.opts.KeepAlive)
+	keepAlive := time.NewTicker(k.cfg.KeepAlive)
 	defer keepAlive.Stop()
 	deaf, draining := k.deaf, k.drain.begun
 	for {

@@ -29,7 +29,7 @@ func (k *socket) receive(data []byte, cut bool, from *peer) {
 		k.handle(jsonrpc.Refuse(data, k.tooLarge()), 0, from, out)
 		return
 	}
-	msg, batch := jsonrpc.Parse(data, k.opts.MaxJSONDepth)
+	msg, batch := jsonrpc.Parse(data, k.cfg.MaxJSONDepth)
 	switch {
 	case batch == nil:
 		k.handle(msg, len(data), from, out)

@@ -86,7 +86,7 @@ func (s *Server) openPair(w http.ResponseWriter, r *http.Request, from *peer) {
 			}
 		}
 	}()
-	out := &httpOutlet{w: w, timeout: s.opts.ReadTimeout, events: true}
+	out := &httpOutlet{w: w, timeout: s.cfg.ReadTimeout, events: true}
 	out.sendText("event: endpoint\ndata: " + s.guard.prefix + s.guard.route(r) + "?sessionId=" + address + "\n\n")
 	if out.flush() != nil {
 		k.stop()
@@ -115,7 +115,7 @@ func (s *Server) forwardPost(w http.ResponseWriter, r *http.Request, from *peer,
 		return 0, nil
 	}
 	held.repay() // the stream's inbox bounds it from here, and then the socket counts it
-	if msg, _ := jsonrpc.Parse(body, s.opts.MaxJSONDepth); msg.Invalid != nil && msg.ID == nil {
+	if msg, _ := jsonrpc.Parse(body, s.cfg.MaxJSONDepth); msg.Invalid != nil && msg.ID == nil {
 		return http.StatusBadRequest, msg.Invalid // on the stream, it would belong to no request
 	}
 	p := &post{Socket: to.ID, From: from, Body: body, Node: s.sys.Node(), Receipt: topicPost + "/" + rand.Text()}
@@ -139,7 +139,7 @@ func (s *Server) forwardPost(w http.ResponseWriter, r *http.Request, from *peer,
 		case postUnknown:
 			return http.StatusNotFound, gone
 		case postRefused:
-			return http.StatusTooManyRequests, mcp.Errorf(mcp.CodeLimit, "messages wait for this stream up to the limit of %d, or of %d bytes: read it, and send again", postBacklog, s.opts.MaxMessageBytes)
+			return http.StatusTooManyRequests, mcp.Errorf(mcp.CodeLimit, "messages wait for this stream up to the limit of %d, or of %d bytes: read it, and send again", postBacklog, s.cfg.MaxMessageBytes)
 		}
 		w.WriteHeader(http.StatusAccepted)
 	case <-time.After(receiptWithin):

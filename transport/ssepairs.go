@@ -35,7 +35,7 @@ func (ps *pairs) add(s *Server, id string) *inbox {
 		ps.inboxes = map[string]*inbox{}
 	}
 	in := &inbox{posts: make(chan *post, postBacklog)}
-	in.room.Store(s.opts.MaxMessageBytes)
+	in.room.Store(s.cfg.MaxMessageBytes)
 	ps.inboxes[id] = in
 	return in
 }

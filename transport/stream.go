@@ -63,7 +63,7 @@ func (s *Server) Pipe(identity Identity) io.ReadWriteCloser {
 	go func() {
 		defer s.drain.leave()
 		defer server.Close()
-		_ = k.serve(lineLink{deadlined{server, s.opts.ReadTimeout}}) // the client sees the pipe close
+		_ = k.serve(lineLink{deadlined{server, s.cfg.ReadTimeout}}) // the client sees the pipe close
 	}()
 	return client
 }
@@ -72,7 +72,7 @@ func (s *Server) Pipe(identity Identity) io.ReadWriteCloser {
 func (k *socket) readLines(r io.Reader) error {
 	lines := bufio.NewReaderSize(r, 16<<10)
 	for k.ctx.Err() == nil {
-		line, cut, err := readLine(lines, k.opts.MaxMessageBytes)
+		line, cut, err := readLine(lines, k.cfg.MaxMessageBytes)
 		if k.receive(line, cut, k.owner); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {

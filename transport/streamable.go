@@ -17,7 +17,7 @@ import (
 // Streamable serves Streamable HTTP, to clients of both eras, at any path.
 func (s *Server) Streamable() http.Handler {
 	return s.endpoint("http", func(w http.ResponseWriter, r *http.Request, from *peer) {
-		out := &httpOutlet{w: w, timeout: s.opts.ReadTimeout}
+		out := &httpOutlet{w: w, timeout: s.cfg.ReadTimeout}
 		out.json, out.events = accepts(r.Header)
 		switch inSession := first(r.Header, headerSession) != ""; {
 		case r.Method == http.MethodPost:
@@ -40,7 +40,7 @@ func (s *Server) post(out *httpOutlet, r *http.Request, from *peer) {
 		return
 	}
 	defer held.repay()
-	msg, batch := jsonrpc.Parse(body, s.opts.MaxJSONDepth)
+	msg, batch := jsonrpc.Parse(body, s.cfg.MaxJSONDepth)
 	x := s.newExchange(r.Context(), from, msg, out)
 	x.channel = channel{mute: !out.events, alone: true, mirror: r.Header}
 	switch id := first(r.Header, headerSession); {

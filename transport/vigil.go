@@ -86,7 +86,7 @@ func (v *vigil) wait(busy bool) bool {
 		}
 		return false
 	case <-v.quiet.C:
-		v.quiet.Reset(v.opts.KeepAlive)
+		v.quiet.Reset(v.cfg.KeepAlive)
 		v.refreshSession()
 		return v.out.keepAlive() == nil
 	case <-v.sessionChanged:
@@ -115,7 +115,7 @@ func (v *vigil) wait(busy bool) bool {
 }
 
 func (v *vigil) begin() {
-	v.quiet, v.draining = time.NewTimer(min(v.opts.KeepAlive, headersWithin)), v.drain.begun
+	v.quiet, v.draining = time.NewTimer(min(v.cfg.KeepAlive, headersWithin)), v.drain.begun
 	if v.session != nil && !v.mute {
 		changed := make(chan struct{}, 1)
 		v.sessionChanged = changed

@@ -19,7 +19,7 @@ import (
 func (s *Server) WebSocket() http.Handler {
 	upgrader := &websocket.Upgrader{
 		Subprotocols:     []string{"mcp"},
-		HandshakeTimeout: s.opts.ReadTimeout,
+		HandshakeTimeout: s.cfg.ReadTimeout,
 		WriteBufferPool:  new(sync.Pool),
 		CheckOrigin:      func(*http.Request) bool { return true }, // the guard has
 		Error: func(w http.ResponseWriter, _ *http.Request, status int, why error) {
@@ -36,7 +36,7 @@ func (s *Server) WebSocket() http.Handler {
 		if err != nil {
 			return
 		}
-		ws := wsLink{conn, s.opts.ReadTimeout}
+		ws := wsLink{conn, s.cfg.ReadTimeout}
 		k := s.newSocket(r.Context(), from)
 		read := make(chan struct{})
 		go func() {
@@ -60,7 +60,7 @@ func (ws wsLink) read(k *socket) {
 			return
 		}
 		// NextReader skips what is left of a message that is too long.
-		data, err := k.quotas.arriving.readAll(k.owner, io.LimitReader(frame, k.opts.MaxMessageBytes+1))
+		data, err := k.quotas.arriving.readAll(k.owner, io.LimitReader(frame, k.cfg.MaxMessageBytes+1))
 		if refusal, full := errors.AsType[*mcp.Error](err); full {
 			// Half a message cannot be answered, and its sender must not wait for ever.
 			_ = ws.conn.WriteControl(websocket.CloseMessage, websocket.FormatCloseMessage(websocket.CloseTryAgainLater, refusal.Message), time.Now().Add(lastWords))
@@ -68,7 +68,7 @@ func (ws wsLink) read(k *socket) {
 		if err != nil {
 			return
 		}
-		k.receive(data, int64(len(data)) > k.opts.MaxMessageBytes, k.owner)
+		k.receive(data, int64(len(data)) > k.cfg.MaxMessageBytes, k.owner)
 	}
 }
 
