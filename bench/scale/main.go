@@ -47,7 +47,7 @@ func run(ctx context.Context, args []string) error {
 	out := flags.String("out", "results", "directory for scale.json")
 	_ = flags.Parse(args) // exits on error
 	if o.short {
-		o.duration = 200 * time.Millisecond
+		o.duration = 100 * time.Millisecond
 	}
 	parts, err := rig.Pick(*list, o.parts(), func(p part) string { return p.name })
 	if err != nil {
