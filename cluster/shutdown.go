@@ -94,7 +94,6 @@ func (n *Node) close(ctx context.Context) (err error) {
 		brief, cancel := briefly(ctx)
 		defer cancel()
 		if n.opened.Load() {
-			defer context.AfterFunc(brief, n.process.stop)() // the flush waits for any that the store has begun itself
 			if err := n.store.FlushHistory(brief); err != nil {
 				n.cfg.Logger.Warn("the last moments of history were not stored", "cause", err)
 			}

@@ -84,10 +84,21 @@ func (s *Store) FlushHistory(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+	// The backlog goes first, so that while the store is away a pack is sealed only when it is full.
+	if err := s.publishFull(ctx); err != nil {
+		return err
+	}
 	packSize := s.chunkSize()
 	h.mu.Lock()
 	h.packSize = packSize
 	h.seal()
+	h.mu.Unlock()
+	return s.publishFull(ctx)
+}
+
+func (s *Store) publishFull(ctx context.Context) error {
+	h := &s.history
+	h.mu.Lock()
 	packs, dropped := h.full, h.dropped
 	h.full, h.dropped = nil, 0
 	h.mu.Unlock()

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"testing"
 
 	"github.com/callstead/callstead/events"
@@ -38,6 +39,23 @@ func TestHistoryListsTheLatestFirstAndForgetsWhatIsErased(t *testing.T) {
 	slices.Sort(got)
 	if slices.Sort(kept); !slices.Equal(got, kept) {
 		t.Errorf("history has %d calls, want the other tenant's %d", len(got), len(kept))
+	}
+}
+
+func TestHistoryWaitsOutALongOutage(t *testing.T) {
+	n := open(t, servers(t, 1)[0], "a")
+	var away atomic.Bool
+	n.cfg.DiskFailed = away.Load
+	away.Store(true)
+	for i := range 10 * maxPacks {
+		n.Archive(record(&events.Started{Call: strconv.Itoa(i)}, &events.Finished{}))
+		if n.FlushHistory(t.Context()) == nil {
+			t.Fatal("a store that is away took history")
+		}
+	}
+	away.Store(false)
+	if got := len(n.listed(t)); got != 10*maxPacks {
+		t.Errorf("history has %d calls of %d", got, 10*maxPacks)
 	}
 }
 

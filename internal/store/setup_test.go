@@ -79,13 +79,15 @@ func (n *node) Read(p []byte) (int, error) {
 	}
 }
 
-func open(t *testing.T, url, name string) *node {
+func open(t *testing.T, url, name string) *node { return openSharded(t, url, name, 0) }
+
+func openSharded(t *testing.T, url, name string, shards int) *node {
 	n := new(node)
 	conn, err := nats.Connect(url, nats.SetCustomDialer(n), nats.NoReconnect(), nats.Timeout(testbed.Patience))
 	must(t, err)
 	t.Cleanup(conn.Close)
 	n.Store, err = New(Config{
-		Conn: conn, Namespace: "test", Node: name, Log: quiet,
+		Conn: conn, Namespace: "test", Node: name, Shards: shards, Log: quiet,
 		JournalBytes: 64 << 20, HistoryBytes: 64 << 20, HistoryAge: time.Hour, SessionIdle: time.Hour,
 	})
 	must(t, err)

@@ -3,11 +3,14 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strconv"
 	"testing"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/callstead/callstead/events"
+	"github.com/callstead/callstead/internal/calls"
 	"github.com/callstead/callstead/internal/testbed"
 )
 
@@ -81,5 +84,28 @@ func TestSessionIsCountedWhenAPollOvertakesItsWrite(t *testing.T) {
 	must(t, <-saved)
 	if room, err := n.RoomForSession(t.Context(), "", 1); room || err != nil {
 		t.Errorf("there is room for a second session: %t (%v)", room, err)
+	}
+}
+
+func TestShardsSpreadJournalsOverTheServers(t *testing.T) {
+	// NATS draws each leader by lot, so it takes many shards to rule out that one server has all.
+	n := openSharded(t, servers(t, 3)[0], "a", 16)
+	for i := range 400 {
+		n.write(t, calls.Digest(strconv.Itoa(i)), Head{}, &events.Started{})
+	}
+	written := map[string]uint64{}
+	for _, stream := range n.streams.Load().calls {
+		must(t, testbed.Eventually(t.Context(), func() error {
+			info, err := stream.Info(t.Context())
+			if err == nil && (info.State.Msgs == 0 || info.Cluster.Leader == "") {
+				err = fmt.Errorf("%s has %d journals, led by %q", info.Config.Name, info.State.Msgs, info.Cluster.Leader)
+			} else if err == nil {
+				written[info.Cluster.Leader] += info.State.Msgs
+			}
+			return err
+		}))
+	}
+	if t.Log(written); len(written) < 2 {
+		t.Errorf("one server took every write: %v", written)
 	}
 }
