@@ -79,7 +79,13 @@ func (s *Server) skipBody(w http.ResponseWriter, r *http.Request) {
 	_ = control.SetReadDeadline(time.Now().Add(s.cfg.ReadTimeout))
 	_ = control.EnableFullDuplex()
 	_ = control.Flush()
-	_, _ = io.CopyN(io.Discard, r.Body, s.cfg.MaxMessageBytes+maxExcess)
+	if _, err := io.CopyN(io.Discard, r.Body, s.cfg.MaxMessageBytes+maxExcess); errors.Is(err, io.EOF) {
+		return
+	}
+	// In full duplex net/http would keep the connection, and read the rest of the body as a request.
+	if conn, _, err := control.Hijack(); err == nil {
+		conn.Close()
+	}
 }
 
 func (s *Server) tooLarge() *mcp.Error {

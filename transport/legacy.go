@@ -136,7 +136,7 @@ func (d *dialogue) send(message []byte) {
 }
 
 func (d *dialogue) ask(q *events.Asked) {
-	if d.params.meta.key != nil { // the call may have put the question to another client, which declared more
+	if d.params.meta.key != nil || d.resumed { // the call may have put the question to another client, which declared more
 		if needs, _ := question.Needs(q.Method, q.Params); !d.listener.Can.Has(needs) {
 			d.exchange.fail((needs &^ d.listener.Can).Missing())
 			return

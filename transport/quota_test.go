@@ -180,3 +180,16 @@ func TestAClientThatReadsOnlyAfterWritingSeesWhyItIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestTheRestOfARefusedBodyIsNeverTakenForARequest(t *testing.T) {
+	f := newFleet(t, 1, transport.Config{ReadTimeout: 50 * time.Millisecond})
+	conn := must(net.Dial("tcp", strings.TrimPrefix(f.url(), "http://")))
+	defer conn.Close()
+	must(io.WriteString(conn, "POST /mcp HTTP/1.1\r\nHost: localhost\r\nContent-Type: text/plain\r\nContent-Length: 100\r\n\r\n"))
+	if err := conn.SetReadDeadline(time.Now().Add(testbed.Patience)); err != nil {
+		t.Fatal(err)
+	}
+	if all, err := io.ReadAll(conn); err != nil || !strings.HasPrefix(string(all), "HTTP/1.1 415") {
+		t.Errorf("got %q and %v, want a refusal and then the end of the connection", all, err)
+	}
+}

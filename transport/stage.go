@@ -10,7 +10,7 @@ import "runtime"
 // firstStage lets the other requests that have arrived begin.
 func (s *Server) firstStage() { runtime.Gosched() }
 
-// nextStage lets them catch up, if there are any.
+// nextStage lets them catch up, unless no other request or stream is open.
 func (s *Server) nextStage() {
 	if s.drain.active.Load() > 1 {
 		runtime.Gosched()

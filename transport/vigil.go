@@ -104,7 +104,7 @@ func (v *vigil) wait(busy bool) bool {
 		v.stream.Send(calls.Command{Expose: true})
 	case <-v.drain.halted:
 		if len(v.stream.Ready()) > 0 {
-			return true // an outcome that has come goes first; by now no handler can keep sending
+			return true // an outcome that has come goes first
 		}
 		if !v.alone || !v.era.handOver() {
 			v.fail(errCutShort)
