@@ -15,6 +15,7 @@ import (
 )
 
 type options struct {
+	rounds   int
 	duration time.Duration
 	short    bool
 }
@@ -41,13 +42,17 @@ func (o *options) parts() []part {
 func run(ctx context.Context, args []string) error {
 	o := new(options)
 	flags := flag.NewFlagSet("scale", flag.ExitOnError)
-	flags.DurationVar(&o.duration, "duration", 1500*time.Millisecond, "of one measurement over nodes or workers")
+	flags.IntVar(&o.rounds, "rounds", 5, "measurements at each number of nodes or workers")
+	flags.DurationVar(&o.duration, "duration", time.Second, "of one measurement over nodes or workers")
 	flags.BoolVar(&o.short, "short", false, "only show that everything works: the figures mean nothing")
 	list := flags.String("parts", "", "comma-separated parts to run; default all")
 	out := flags.String("out", "results", "directory for scale.json")
 	_ = flags.Parse(args) // exits on error
 	if o.short {
-		o.duration = 100 * time.Millisecond
+		o.rounds, o.duration = 1, 100*time.Millisecond
+	}
+	if o.rounds < 1 || o.duration <= 0 {
+		return errors.New("-rounds and -duration must be positive")
 	}
 	parts, err := rig.Pick(*list, o.parts(), func(p part) string { return p.name })
 	if err != nil {

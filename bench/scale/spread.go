@@ -1,11 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"sync/atomic"
 	"text/tabwriter"
 	"time"
@@ -69,12 +71,19 @@ func (o *options) spread(ctx context.Context, a axis) (rows []perCall, err error
 	if o.short {
 		a.sizes = a.sizes[:2]
 	}
-	for _, size := range a.sizes {
-		costs, err := o.costs(ctx, a, size)
-		if err != nil {
-			return rows, fmt.Errorf("at %d: %w", size, err)
+	rounds := make([][]perCall, o.rounds)
+	for round := range rounds {
+		for _, size := range a.sizes {
+			costs, err := o.costs(ctx, a, size)
+			if err != nil {
+				return nil, fmt.Errorf("at %d: %w", size, err)
+			}
+			rounds[round] = append(rounds[round], costs...)
 		}
-		rows = append(rows, costs...)
+	}
+	for i := range rounds[0] { // a row is that of the round whose CPU is the median
+		slices.SortFunc(rounds, func(a, b []perCall) int { return cmp.Compare(a[i].CPUMicros, b[i].CPUMicros) })
+		rows = append(rows, rounds[len(rounds)/2][i])
 	}
 	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(w, "\nPer call\tin flight\t%s\tcalls/s\tCPU µs\tof that at 1\tNATS messages in\tout\n", a.name)
