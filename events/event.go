@@ -2,6 +2,8 @@
 // in which that is stored. The state of either is the fold of its events.
 //
 // Payloads (arguments, results, answers, log data) are JSON, kept as bytes.
+//
+// This package is for programs that read a store. A tool's author never needs it.
 package events
 
 import (

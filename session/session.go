@@ -1,5 +1,7 @@
 // Package session holds the state of a legacy MCP session, one of protocol
 // version 2025-11-25 or earlier, as the fold of its events.
+//
+// Like package events, it is for programs that read a store.
 package session
 
 import (
