@@ -9,7 +9,6 @@ import (
 	"github.com/callstead/callstead/internal/core"
 	"github.com/callstead/callstead/internal/handle"
 	"github.com/callstead/callstead/internal/jsonrpc"
-	"github.com/callstead/callstead/internal/question"
 	"github.com/callstead/callstead/internal/rawjson"
 	"github.com/callstead/callstead/mcp"
 )
@@ -45,7 +44,7 @@ type shown struct {
 }
 
 func (x *exchange) callLegacy(begin *core.Begin, name string) (err error) {
-	d := &dialogue{relay: relay{exchange: x, listener: begin.Attach.Listener}}
+	d := &dialogue{relay: relay{exchange: x, listener: begin.Attach.Listener, joined: x.params.meta.key != nil}}
 	d.era = d
 	if x.alone && !x.mute && len(x.msg.ID)+len(d.listener.ProgressToken) <= maxResumableIDs {
 		d.seat = strconv.FormatUint(rand.Uint64(), 36)
@@ -73,7 +72,7 @@ func (x *exchange) resume(lastEventID string) error {
 		return err
 	}
 	_, credentials := x.from.splitHeader()
-	d := &dialogue{relay: relay{exchange: x, listener: listener, cursor: last.Cursor}, seat: stream.Seat, sealed: last.Stream, resumed: true}
+	d := &dialogue{relay: relay{exchange: x, listener: listener, cursor: last.Cursor, joined: true}, seat: stream.Seat, sealed: last.Stream, resumed: true}
 	d.era = d
 	d.expose() // at once, as finding the call may take long, and this connection may break too
 	d.stream = x.sys.Attach(stream.Ref, calls.Attach{
@@ -136,11 +135,9 @@ func (d *dialogue) send(message []byte) {
 }
 
 func (d *dialogue) ask(q *events.Asked) {
-	if d.params.meta.key != nil || d.resumed { // the call may have put the question to another client, which declared more
-		if needs, _ := question.Needs(q.Method, q.Params); !d.listener.Can.Has(needs) {
-			d.exchange.fail((needs &^ d.listener.Can).Missing())
-			return
-		}
+	if lacks := d.lacks(q); lacks != 0 {
+		d.exchange.fail(lacks.Missing())
+		return
 	}
 	params, err := d.version.Question(q, d.elicitationID(q.Key))
 	if err != nil {

@@ -8,7 +8,6 @@ import (
 	"github.com/callstead/callstead/internal/calls"
 	"github.com/callstead/callstead/internal/core"
 	"github.com/callstead/callstead/internal/handle"
-	"github.com/callstead/callstead/internal/question"
 	"github.com/callstead/callstead/internal/rawjson"
 	"github.com/callstead/callstead/mcp"
 )
@@ -23,8 +22,6 @@ type round struct {
 
 	open    []*events.Asked
 	exposed bool
-	// joined says that the call may have put its questions to another request, which declared more.
-	joined bool
 	// taskSince is when the call became a task, if this client can take one.
 	taskSince events.Time
 }
@@ -141,10 +138,7 @@ func (r *round) requireInput() error {
 	var lacks mcp.Capabilities
 	for _, q := range r.open {
 		until = max(until, q.Expires)
-		if r.joined {
-			needs, _ := question.Needs(q.Method, q.Params) // a malformed question is never opened
-			lacks |= needs &^ r.client.Can
-		}
+		lacks |= r.lacks(q)
 	}
 	if lacks != 0 {
 		return lacks.Missing()

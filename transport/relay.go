@@ -6,6 +6,7 @@ import (
 	"github.com/callstead/callstead/events"
 	"github.com/callstead/callstead/internal/calls"
 	"github.com/callstead/callstead/internal/core"
+	"github.com/callstead/callstead/internal/question"
 	"github.com/callstead/callstead/internal/rawjson"
 	"github.com/callstead/callstead/internal/wire"
 	"github.com/callstead/callstead/mcp"
@@ -19,6 +20,9 @@ type relay struct {
 	listener wire.Listener
 	// cursor is what the client has been sent.
 	cursor calls.Cursor
+
+	// joined says that the call may have put its questions to another request, which declared more.
+	joined bool
 
 	finished *events.Finished
 	// leaving says that the client is to be sent to another node as soon as it can come back.
@@ -89,6 +93,15 @@ func (r *relay) relay(e events.Event) {
 	default:
 		r.era.observe(e)
 	}
+}
+
+// lacks returns the capabilities that this request would need to be shown q, and has not declared.
+func (r *relay) lacks(q *events.Asked) mcp.Capabilities {
+	if !r.joined {
+		return 0
+	}
+	needs, _ := question.Needs(q.Method, q.Params) // a malformed question is never opened
+	return needs &^ r.listener.Can
 }
 
 func (r *relay) progress(p *events.Progressed) []byte {

@@ -66,10 +66,7 @@ func (e *Endpoint) run(s *sender) {
 }
 
 func (e *Endpoint) transmit(s *sender, batch []byte, receipt *Receipt, scratch *[]byte) bool {
-	size := 512 << 10
-	if limit := int(e.conn.MaxPayload()); limit > 0 {
-		size = min(size, limit/2)
-	}
+	size := wire.ChunkSize(e.conn.MaxPayload())
 	for part := 0; ; part++ {
 		n := min(size, len(batch))
 		p := packet{Protocol: wire.Version, From: e.self, Seq: e.seq.Add(1), Part: part, More: n < len(batch), Data: batch[:n]}

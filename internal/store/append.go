@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/callstead/callstead/internal/rawjson"
+	"github.com/callstead/callstead/internal/wire"
 )
 
 // writeHeader names a write, so that its writer knows it again when the ack was lost.
@@ -39,7 +40,7 @@ func replacing(keep time.Duration) nats.Header {
 // append stores msg if the last message of its subject has sequence after (0
 // for none), and returns its own. This check is the only fence that Callstead has.
 func (s *Store) append(ctx context.Context, stream jetstream.Stream, msg *nats.Msg, after uint64, p policy) (seq uint64, err error) {
-	write := s.cfg.Node + "." + strconv.FormatUint(s.writes.Add(1), 36)
+	write := s.writeID()
 	msg.Header[writeHeader] = []string{write}
 	if fenced {
 		msg.Header[jetstream.ExpectedLastSubjSeqHeader] = []string{strconv.FormatUint(after, 10)}
@@ -96,10 +97,7 @@ func (s *Store) publish(ctx context.Context, msg *nats.Msg) (uint64, error) {
 	return 0, &ack.Error
 }
 
-// chunkSize leaves room for headers, and for the base64 in which a leader returns a message.
-func (s *Store) chunkSize() int {
-	if limit := int(s.cfg.Conn.MaxPayload()); limit > 0 {
-		return min(limit/2, 512<<10)
-	}
-	return 512 << 10
-}
+func (s *Store) chunkSize() int { return wire.ChunkSize(s.cfg.Conn.MaxPayload()) }
+
+// writeID returns a name that no other write of any node has.
+func (s *Store) writeID() string { return s.cfg.Node + "." + strconv.FormatUint(s.writes.Add(1), 36) }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -122,8 +121,7 @@ func (s *Store) publishFull(ctx context.Context) error {
 }
 
 func (s *Store) publishPack(ctx context.Context, pack []byte) error {
-	id := s.cfg.Node + "." + strconv.FormatUint(s.writes.Add(1), 36)
-	msg := &nats.Msg{Subject: s.subject("history"), Header: nats.Header{jetstream.MsgIDHeader: {id}}, Data: pack}
+	msg := &nats.Msg{Subject: s.subject("history"), Header: nats.Header{jetstream.MsgIDHeader: {s.writeID()}}, Data: pack}
 	if len(pack) >= compressFrom {
 		buffer := newRecordBuffer()
 		defer buffer.free()
