@@ -54,7 +54,7 @@ func (a *callActor) Append(record calls.Record) {
 func (a *callActor) write(record calls.Record, after uint64, index store.Index) (store.Head, error) {
 	ctx, journals := a.sys.ctx, a.sys.cfg.Store
 	if record.Log != nil {
-		return journals.Finish(ctx, a.id, after, store.Ending{Log: record.Log, Stored: record.Stored, Summary: record.Events, Keep: record.Keep}, index)
+		return journals.Finish(ctx, a.id, after, store.Ending{Log: record.Log, Stored: record.Stored, Summary: record.Events, Keep: record.Keep, Brief: record.Brief}, index)
 	}
 	if err := journals.AwaitRoom(ctx, a.id, record.Events, &a.ending); err != nil {
 		return store.Head{}, err

@@ -60,3 +60,17 @@ func TestASuspendedParentThatIsCancelledWaitsForItsNestedCall(t *testing.T) {
 		t.Errorf("the handler got %+v", reply)
 	}
 }
+
+func TestARefusalWaitsForTheStoreIfAClaimantMightRunTheCall(t *testing.T) {
+	r := newRig(t, func(r *rig, _ *events.Started) { r.queued, r.stalled = true, true })
+	r.attach(calls.Command{Expose: true})
+	r.m.Placed("", mcp.Errorf(mcp.CodeLimit, "no worker had room"))
+	r.advance()
+	r.wait(time.Minute)
+	if told := only[*events.Finished](r.heard); len(told) > 0 {
+		t.Fatalf("the client was told %v, although its call may be in the store without that outcome", told[0].Error)
+	}
+	r.stalled = false
+	r.advance()
+	r.wantOutcome(events.OutcomeFailed)
+}

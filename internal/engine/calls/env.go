@@ -69,6 +69,8 @@ type Record struct {
 	// Keep is set on the last record, which replaces all before it and is itself
 	// removed after that long.
 	Keep time.Duration
+	// Brief says that the last record is kept only in case its acknowledgement is lost. It may go once that has come.
+	Brief bool
 	// Log, on the last record, holds all events of the call. Stored of them were in earlier records.
 	Log    []events.Event
 	Stored int

@@ -93,7 +93,7 @@ func (m *Machine) write() {
 	}
 	record := Record{Events: j.log[j.sent:]}
 	if m.state.Finished != nil {
-		record = Record{Events: m.summary(m.state.Exposed), Keep: m.retention(), Log: j.log, Stored: j.sent}
+		record = Record{Events: m.summary(m.state.Exposed), Keep: m.retention(), Brief: m.brief(), Log: j.log, Stored: j.sent}
 	}
 	j.sent, j.writing, j.writingTo, j.wroteAt = len(j.log), true, m.state.Seq, m.now
 	m.env.Append(record)
@@ -101,20 +101,25 @@ func (m *Machine) write() {
 
 // retention is how long the outcome stays on the call's own subject. History keeps it longer.
 func (m *Machine) retention() time.Duration {
+	s, short := &m.state, min(m.cfg.Grace, m.cfg.Retention)
 	switch {
-	case m.state.refusedUnderAKey(): // so that the client can try again under the same key
-		return time.Second
-	case !m.state.Started.Private && len(m.state.Signals)+len(m.state.verdicts) > 0: // a sender may repeat itself
+	case !s.Started.Private && s.heardFromOutside(): // a sender may repeat itself
 		return m.cfg.Retention
-	case !m.state.Exposed && m.state.Epoch == 1 && len(m.state.Signals)+len(m.state.verdicts) == 0:
-		return time.Second
-	case !m.state.Exposed, !m.state.Promised: // only a stream that was cut, or an owner that was replaced, can ask, and soon
-		return min(m.cfg.Grace, m.cfg.Retention)
-	case m.state.Started.Private && !m.state.Task && m.state.Started.Fingerprint == "":
-		return min(m.cfg.Grace, m.cfg.Retention)
+	case !s.Exposed, !s.Promised, s.refusedUnderAKey(): // only a stream that was cut, or an owner that was replaced, can ask, and soon
+		return short
+	case s.Started.Private && !s.Task && s.Started.Fingerprint == "":
+		return short
 	}
 	return m.cfg.Retention
 }
+
+// brief reports whether nobody but this owner can ask for the outcome, or nobody should: a refusal must leave its key free.
+func (m *Machine) brief() bool {
+	s := &m.state
+	return s.refusedUnderAKey() || !s.Exposed && s.Epoch == 1 && !s.heardFromOutside()
+}
+
+func (s *State) heardFromOutside() bool { return len(s.Signals)+len(s.verdicts) > 0 }
 
 // Stored reports that the record in flight is stored.
 func (m *Machine) Stored() {

@@ -187,6 +187,8 @@ func (m *Machine) finish(finished *events.Finished) {
 		for i := range j.effects {
 			j.effects[i].needs = 0
 		}
+	} else if m.state.Exposed && finished.Error != nil && passing(finished.Error) {
+		j.binding = true // or the client could be told to try again while a claimant runs the call for it
 	}
 	m.hold()
 	m.publish()

@@ -35,6 +35,8 @@ type Ending struct {
 	// Summary is what answers the call's handles for Keep. It ends with the outcome too.
 	Summary []events.Event
 	Keep    time.Duration
+	// Brief cuts Keep short once this node knows that the record is stored. A node that carries on for it cannot know that.
+	Brief bool
 }
 
 // An ending is a finished call between the first step and the third. One taken over from another node has only its id at first.
@@ -79,6 +81,9 @@ func (s *Store) Finish(ctx context.Context, call string, after uint64, e Ending,
 	if err != nil {
 		delete(s.endings.mine, call)
 		return Head{}, err
+	}
+	if e.Brief {
+		head.Due = events.Now().Add(time.Second)
 	}
 	s.enqueue(&ending{call: call, head: head, log: e.Log, summary: e.Summary})
 	if len(buffer.b) <= s.chunkSize() {

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/callstead/callstead/events"
 	"github.com/callstead/callstead/internal/engine/calls"
 )
@@ -154,5 +156,23 @@ func TestNodeThatMissedAnErasureKeepsItsCallsOutOfHistory(t *testing.T) {
 	must(t, err)
 	if got := eraser.listed(t); len(got) != 2 {
 		t.Errorf("history lists %q", got)
+	}
+}
+
+func TestOnlyTheWriterOfABriefOutcomeCutsItsLifeShort(t *testing.T) {
+	url := servers(t, 1)[0]
+	writer := open(t, url, "writer")
+	for archiver, want := range map[*node]time.Duration{writer: time.Second, open(t, url, "other"): time.Hour} {
+		id := calls.Digest(archiver.cfg.Node)
+		log := logOf(events.Started{Call: id}, "1")
+		_, err := writer.Finish(t.Context(), id, 0, Ending{Log: log, Summary: log, Keep: time.Hour, Brief: true}, Index{Node: "writer"})
+		must(t, err)
+		archiver.sweep(t)
+		must(t, archiver.FlushHistory(t.Context()))
+		last, err := archiver.get(t.Context(), archiver.streams.Load().ofCall(id), archiver.callSubject(id), 0)
+		must(t, err)
+		if got, _ := time.ParseDuration(last.Header.Get(jetstream.MsgTTLHeader) + "s"); got > want || got <= want/2 {
+			t.Errorf("node %s keeps the outcome for %v, want %v", archiver.cfg.Node, got, want)
+		}
 	}
 }

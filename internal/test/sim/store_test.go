@@ -27,6 +27,7 @@ type journal struct {
 type write struct {
 	events []events.Event
 	keep   time.Duration
+	brief  bool
 	after  uint64
 	index  ownership.Index
 	// repeated says that an earlier copy may have been stored.
@@ -122,7 +123,7 @@ func (o *owner) Append(record calls.Record) {
 	o.written = append(o.written, evs...)
 	w.checkFold(o.written, o.machine.State())
 
-	next := &write{events: evs, keep: record.Keep}
+	next := &write{events: evs, keep: record.Keep, brief: record.Brief}
 	next.after, next.index = o.finder.NextWrite()
 	if record.Keep > 0 && w.oneIn(8) { // a last record too large for one message is left for a node to remove
 		next.index.Due = w.now.Add(record.Keep)
@@ -150,7 +151,12 @@ func (o *owner) write(next *write) {
 		case w.stormy && w.oneIn(40):
 			repeatAfter(time.Second)
 		default:
-			w.on(o.node, w.storeDelay(), func() { o.reply(reply) })
+			w.on(o.node, w.storeDelay(), func() {
+				if j := w.journal(o.call); next.brief && j != nil && j.last == next && j.expires != 0 {
+					j.expires = w.now.Add(time.Second)
+				}
+				o.reply(reply)
+			})
 		}
 	})
 }
@@ -167,8 +173,6 @@ func (w *world) erase(call string) {
 func (w *world) append(call string, next *write) ownership.Appended {
 	j := w.journal(call)
 	switch {
-	case j == nil && next.repeated && next.keep > 0 && next.after != 0: // stored, and expired since
-		return ownership.Appended{Head: ownership.Head{Index: next.index}}
 	case j == nil:
 		j = new(journal)
 	case j.last == next:
