@@ -103,6 +103,7 @@ func (a *callActor) Create(now events.Time, from ownership.Beginning) (*calls.Ma
 		b.started.Nonce = a.sys.nonce(b.started)
 	}
 	a.own(calls.New(&a.sys.cfg.Calls, a, now, b.started, b.task), false)
+	a.machine.Durable = b.entry.Durable
 	if b.invalid != nil {
 		a.machine.Reject(b.invalid)
 	}

@@ -43,23 +43,11 @@ func (a *callActor) Append(record calls.Record) {
 	s := a.sys
 	after, index := a.owner.NextWrite()
 	a.count(&index)
-	s.goroutines.Go(func() {
-		began := time.Now()
-		head, err := a.write(record, after, store.Index(index))
+	began, write := time.Now(), store.Write{Call: a.id, After: after, Record: record, Index: store.Index(index), Ending: &a.ending}
+	s.cfg.Store.Write(s.ctx, write, func(head store.Head, err error) {
 		s.cfg.Observer.Appended(time.Since(began))
 		a.appended(head, err)
 	})
-}
-
-func (a *callActor) write(record calls.Record, after uint64, index store.Index) (store.Head, error) {
-	ctx, journals := a.sys.ctx, a.sys.cfg.Store
-	if record.Log != nil {
-		return journals.Finish(ctx, a.id, after, store.Ending{Log: record.Log, Stored: record.Stored, Summary: record.Events, Keep: record.Keep, Brief: record.Brief}, index)
-	}
-	if err := journals.AwaitRoom(ctx, a.id, record.Events, &a.ending); err != nil {
-		return store.Head{}, err
-	}
-	return journals.Append(ctx, a.id, after, record.Events, index, 0)
 }
 
 func (a *callActor) Archive(log []events.Event) { a.sys.cfg.Store.Archive(log) }

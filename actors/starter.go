@@ -26,6 +26,7 @@ type starter struct {
 
 // A beginning is a call that does not exist yet, unless it has an idempotency key.
 type beginning struct {
+	entry   *catalog.Entry
 	started *events.Started
 	task    bool
 	// durable says that the call is sure to need the store.
@@ -56,7 +57,7 @@ func (s *starter) Start(begin *core.Begin) (core.Stream, error) {
 }
 
 func (s *starter) prepare(begin *core.Begin) (*beginning, *mcp.Error) {
-	entry, b := begin.Entry, &beginning{started: &begin.Started}
+	entry, b := begin.Entry, &beginning{entry: begin.Entry, started: &begin.Started}
 	started, can := b.started, begin.Attach.Listener.Can
 	started.Node, started.Target, started.Caller = s.Node(), entry.Target, begin.Attach.Caller
 	started.Replayable, started.Private = entry.Replayable, started.Private || entry.Private || s.cfg.Private
@@ -80,7 +81,7 @@ func (s *starter) prepare(begin *core.Begin) (*beginning, *mcp.Error) {
 		return nil, lacks.Missing()
 	}
 	if started.Method == "tools/call" && !entry.Validates {
-		b.checkArguments(entry)
+		b.checkArguments()
 	}
 	b.task = begin.Task || (started.Detached || entry.Task != "" && !entry.TaskLater) && can.Has(mcp.CanPollTasks) && b.invalid == nil
 	b.durable = s.cfg.Calls.StoreAll || entry.Durable || b.task || started.Detached || begin.Key != ""
@@ -111,8 +112,8 @@ func keyedID(by *events.Started, method, name, key string) string {
 }
 
 // checkArguments does for a worker in another language what package call does for one in Go.
-func (b *beginning) checkArguments(entry *catalog.Entry) {
-	args, err := entry.Arguments(b.started.Args)
+func (b *beginning) checkArguments() {
+	args, err := b.entry.Arguments(b.started.Args)
 	if err == nil {
 		b.started.Args = args
 		return

@@ -17,6 +17,6 @@ func (n *Node) addFiles(keeping *store.Config, embedding embedded.Config) {
 	keeping.Fsync = embedding.Fsync
 	if embedding.ClusterListen == "" {
 		keeping.Receipts = receipts.New(filepath.Join(embedding.DataDir, "receipts", string(keeping.Namespace)), keeping.Log)
-		keeping.Damaged = n.embedded.Damaged
+		keeping.Damaged, keeping.StageInMemory = n.embedded.Damaged, n.embedded.StageInMemory
 	}
 }

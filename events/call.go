@@ -65,6 +65,8 @@ type Attempted struct {
 	Host string `msgpack:"host" json:"host"`
 	// Trial says that the handler waits for a [Tried], since the call has few attempts left.
 	Trial bool `msgpack:"trial,omitempty" json:"trial,omitempty"`
+	// Acts says that the handler may begin its first step with nothing more recorded.
+	Acts bool `msgpack:"acts,omitempty" json:"-"`
 }
 
 // Tried says that an attempt on trial runs now, apart from all others on trial.

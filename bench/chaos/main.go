@@ -21,13 +21,12 @@ import (
 )
 
 type options struct {
-	mode                   string
-	seed                   uint64
-	calls, faults, clients int
-	clusters, programs     int
-	tags, commit, dir      string
-	fsync                  bool
-	log                    io.Writer
+	mode                      string
+	seed                      uint64
+	calls, faults, clients    int
+	clusters, programs, fsync int
+	tags, commit, dir         string
+	log                       io.Writer
 }
 
 func main() {
@@ -45,7 +44,7 @@ func command(ctx context.Context, args []string) error {
 	flags.IntVar(&o.clients, "clients", 24, "calls open at a time in each cluster")
 	flags.IntVar(&o.clusters, "clusters", 1, "clusters side by side, which share the calls and the faults")
 	flags.IntVar(&o.programs, "programs", 500, "generated handlers in each cluster")
-	flags.BoolVar(&o.fsync, "fsync", false, "make the store wait for the disk; with many -clients its writes then go in batches")
+	flags.IntVar(&o.fsync, "fsync", 0, "how many of the clusters wait for the disk, and so write in batches")
 	flags.StringVar(&o.commit, "commit", "", "run the code of this commit, from the git history")
 	flags.StringVar(&o.tags, "tags", "", "build tags for the nodes; nofence switches fencing off")
 	out := flags.String("out", "results", "each run leaves its transcripts, ledger, logs and report in a new directory here")

@@ -59,7 +59,7 @@ func (o options) runCluster(ctx context.Context, n int, s setup, total *tally) (
 		encoded, encodeErr := json.Marshal(evidence)
 		err = errors.Join(err, encodeErr, os.WriteFile(filepath.Join(dir, "transcripts.json"), encoded, 0o644))
 	}()
-	s.fsync = o.fsync
+	s.fsync = n < o.fsync
 	c, err := startCluster(ctx, dir, s)
 	defer func() { err = errors.Join(err, c.close()) }()
 	if err != nil {

@@ -89,9 +89,12 @@ func (m *Machine) Placed(host string, err *mcp.Error) {
 		m.notPlaced(err)
 		return
 	}
-	replays := s.Runs > 0
-	onTrial := m.needsTrial()
-	m.emit(&events.Attempted{Attempt: s.Attempt + 1, Host: host, Trial: onTrial})
+	replays, onTrial, acts := s.Runs > 0, m.needsTrial(), m.beginsStored(host)
+	if acts {
+		m.exposeIfResumable()
+		m.journal.open = true
+	}
+	m.emit(&events.Attempted{Attempt: s.Attempt + 1, Host: host, Trial: onTrial, Acts: acts})
 	m.hold()
 	if m.journal.sent > 0 && !s.Started.Replayable {
 		m.journal.binding = true // or a claimant could find a journal without this attempt, and run the handler again
@@ -143,7 +146,7 @@ func (m *Machine) startFrame() wire.Body {
 	start := &wire.Start{
 		Epoch: m.state.Epoch, Target: s.Target, Method: s.Method, Args: s.Args,
 		Caller: s.Caller, Hidden: s.Hidden, Request: s.Request,
-		Format: events.NewestFormat, Replayable: s.Replayable, Nonce: s.Nonce,
+		Format: events.NewestFormat, Replayable: s.Replayable, Nonce: s.Nonce, PermitMS: m.permit(),
 		Credentials: m.audience.credentials, Listener: m.audience.listener,
 		CallbackURL: m.cfg.CallbackURL, Traceparent: m.Traceparent,
 	}

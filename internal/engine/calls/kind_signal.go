@@ -56,6 +56,9 @@ type awaited struct {
 
 // madeSignal takes note of a settled request, if it made a signal or a callback.
 func (s *State) madeSignal(r *Request) {
+	if wire.Kind(r.ID.Kind) == wire.KindStep && r.ID.Name != wire.CallbackStep {
+		return
+	}
 	signal := Signal{ID: r.ID}
 	switch wire.Kind(r.ID.Kind) {
 	case wire.KindSignal:
@@ -65,7 +68,7 @@ func (s *State) madeSignal(r *Request) {
 		}
 	case wire.KindStep:
 		var callback struct{ State string }
-		if r.ID.Name == wire.CallbackStep && json.Unmarshal(r.Result.Value, &callback) == nil {
+		if json.Unmarshal(r.Result.Value, &callback) == nil {
 			signal.Key = Digest(callback.State)
 		}
 	}

@@ -22,6 +22,10 @@ func (*Machine) identifyStep(frame wire.Frame) []identity {
 func (m *Machine) openStep(w *wait) {
 	step, id := w.frame.Body.(*wire.Step), w.rows[0].id
 	m.attempt.undoes = m.attempt.undoes || step.Undo // an owner that adopted the attempt learns it here
+	if step.Begun {
+		w.working = true
+		return
+	}
 	if w.working {
 		m.toHandler(w.frame.ID, &wire.Reply{Run: true})
 		return
@@ -62,5 +66,11 @@ func (m *Machine) recordStep(frame wire.Frame, record *wire.Record) {
 		return
 	}
 	m.settleAs(&events.StepFinished{Step: id, Result: result, InTurn: frame.Order == wire.InTurn})
-	m.reply(frame.ID, verdict)
+	reply, number := &wire.Reply{Failure: verdict.Failure}, m.attempt.number
+	m.then(func() {
+		if m.attempt.number == number {
+			reply.PermitMS = m.permit()
+		}
+	})
+	m.toHandler(frame.ID, reply)
 }

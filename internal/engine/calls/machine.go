@@ -14,6 +14,8 @@ import (
 type Machine struct {
 	// Traceparent is passed to handlers.
 	Traceparent string
+	// Durable says that the handler is likely to record something.
+	Durable bool
 
 	cfg   *Config
 	env   Env

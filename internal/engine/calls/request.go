@@ -84,7 +84,7 @@ func (m *Machine) request(frame wire.Frame) {
 	k := w.kind()
 	if k.identify != nil {
 		w.rows = k.identify(m, frame)
-		if !m.recognise(w) || m.replyIfSettled(w) || !m.mayBegin(w) {
+		if !m.recognise(w) || m.replyIfSettled(w) || !begunByPermit(frame) && !m.mayBegin(w) {
 			return
 		}
 	}

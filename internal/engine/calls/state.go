@@ -80,6 +80,7 @@ func (s *State) apply(e events.Event) {
 	case *events.Attempted:
 		s.Attempt, s.Host = body.Attempt, body.Host
 		s.Runs++
+		s.acted, s.Promised = s.acted || body.Acts, s.Promised || body.Acts
 		s.began(body, e.At)
 		s.unblock()
 		s.Suspended = false

@@ -47,7 +47,7 @@ type table struct {
 	matched map[events.StepID]*Request
 	// ambiguous holds the identities, without their numbers, whose requests overlapped.
 	ambiguous map[events.StepID]bool
-	// acted says that the handler has begun something other than a question.
+	// acted says that the handler has, or may have, begun something other than a question.
 	acted bool
 	// undos and locks hold the rows of those kinds in order, since they matter until the call ends.
 	undos, locks []*Request

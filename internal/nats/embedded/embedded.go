@@ -73,6 +73,7 @@ func Start(cfg Config) (_ *Server, err error) {
 	if err != nil {
 		return nil, err
 	}
+	folder.unstage()
 	damaged, err := folder.check(cfg.EncryptionKey, cfg.Log)
 	if err != nil {
 		folder.close()
@@ -118,6 +119,7 @@ func (s *Server) Close() {
 	s.Shutdown()
 	s.WaitForShutdown()
 	if s.folder.lock != nil && s.folder.lock.Locked() {
+		s.folder.unstage()
 		_ = s.folder.noteStop() // the next start then checks the store as it does after a kill
 	}
 	s.folder.close()

@@ -29,6 +29,7 @@ func (l *logger) Errorf(format string, args ...any) {
 	case strings.Contains(says, "Critical write error") && !l.diskFailed.Swap(true):
 		l.log.Error("the store cannot write to its disk: make room or repair it, and restart this node", "cause", says)
 	case strings.HasPrefix(says, "Error trying to connect to route"), // once a second, until the peer starts
+		strings.Contains(says, "Failed restoring partial batch"), // see staging.go
 		strings.HasPrefix(says, "JetStream failed to store") && l.diskFailed.Load():
 		l.Warnf("%s", says)
 	default:

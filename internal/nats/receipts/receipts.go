@@ -89,6 +89,7 @@ type Log struct {
 	file   *os.File
 	size   int
 	failed bool
+	buffer []byte
 }
 
 // New returns the log that is kept in dir.
@@ -96,15 +97,18 @@ func New(dir string, log *slog.Logger) *Log { return &Log{dir: dir, log: log} }
 
 func (l *Log) path(name string) string { return filepath.Join(l.dir, name) }
 
-// Add stores a receipt.
-func (l *Log) Add(r Receipt) {
-	var buffer [receiptSize]byte
-	data := r.append(buffer[:0])
+// Add stores receipts, in one write.
+func (l *Log) Add(all ...Receipt) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.file == nil {
+	if l.file == nil || len(all) == 0 {
 		return
 	}
+	data := l.buffer[:0]
+	for _, r := range all {
+		data = r.append(data)
+	}
+	l.buffer = data
 	// After a failed write the next one goes to the same place, so that the receipts stay aligned.
 	_, err := l.file.WriteAt(data, int64(l.size))
 	if err == nil {

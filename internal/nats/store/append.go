@@ -30,29 +30,38 @@ const codeCopyInProgress = 10158
 // replacing returns the headers of a message that removes the earlier ones of
 // its subject, and is itself removed after keep, unless that is 0.
 func replacing(keep time.Duration) nats.Header {
-	header := nats.Header{jetstream.MsgRollup: {jetstream.MsgRollupSubject}}
-	if keep > 0 {
-		header[jetstream.MsgTTLHeader] = []string{strconv.FormatInt(int64((keep+time.Second-1)/time.Second), 10)}
-	}
+	header := nats.Header{}
+	setReplacing(header, keep)
 	return header
 }
 
-// append stores msg if the last message of its subject has sequence after (0
-// for none), and returns its own. This check is the only fence that Callstead has.
-func (s *Store) append(ctx context.Context, stream jetstream.Stream, msg *nats.Msg, after uint64, p policy) (seq uint64, err error) {
-	write := s.writeID()
-	msg.Header[writeHeader] = []string{write}
-	if fenced {
-		msg.Header[jetstream.ExpectedLastSubjSeqHeader] = []string{strconv.FormatUint(after, 10)}
+func setReplacing(header nats.Header, keep time.Duration) {
+	header[jetstream.MsgRollup] = []string{jetstream.MsgRollupSubject}
+	if keep > 0 {
+		header[jetstream.MsgTTLHeader] = []string{strconv.FormatInt(int64((keep+time.Second-1)/time.Second), 10)}
 	}
-	unsure, batcher := false, batcherFor(stream, msg, p)
+}
+
+// fence adds the headers of a write that NATS must store only if the last message of its
+// subject has sequence after (0 for none). This check is the only fence that Callstead has.
+func fence(header nats.Header, write string, after uint64) {
+	values := []string{write, strconv.FormatUint(after, 10)}
+	header[writeHeader] = values[:1]
+	if fenced {
+		header[jetstream.ExpectedLastSubjSeqHeader] = values[1:]
+	}
+}
+
+// append stores msg behind the [fence], and returns its sequence. A message that has been tried before keeps its name.
+func (s *Store) append(ctx context.Context, stream jetstream.Stream, msg *nats.Msg, after uint64, p policy) (seq uint64, err error) {
+	write := msg.Header.Get(writeHeader)
+	unsure := write != ""
+	if !unsure {
+		write = s.writeID()
+	}
+	fence(msg.Header, write, after)
 	err = s.retry(ctx, p, func(ctx context.Context) error {
-		if batcher != nil {
-			seq, err = s.publishSharing(ctx, batcher, msg)
-			batcher = nil // a copy of a stored message would have its whole batch refused
-		} else {
-			seq, err = s.publish(ctx, msg)
-		}
+		seq, err = s.publish(ctx, msg)
 		refusal, refused := errors.AsType[*jetstream.APIError](err)
 		if !refused {
 			unsure = unsure || !errors.Is(err, nats.ErrDisconnected)
@@ -88,14 +97,19 @@ func (s *Store) publish(ctx context.Context, msg *nats.Msg) (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
-	if rawjson.Check(reply.Data) == nil && rawjson.Get(reply.Data, "error") == nil {
-		return strconv.ParseUint(string(rawjson.Get(reply.Data, "seq")), 10, 64)
+	return sequenceIn(reply.Data)
+}
+
+// sequenceIn reads JetStream's acknowledgement of a message.
+func sequenceIn(ack []byte) (uint64, error) {
+	if rawjson.Check(ack) == nil && rawjson.Get(ack, "error") == nil {
+		return strconv.ParseUint(string(rawjson.Get(ack, "seq")), 10, 64)
 	}
-	var ack struct{ Error jetstream.APIError }
-	if err := json.Unmarshal(reply.Data, &ack); err != nil {
+	var refusal struct{ Error jetstream.APIError }
+	if err := json.Unmarshal(ack, &refusal); err != nil {
 		return 0, err
 	}
-	return 0, &ack.Error
+	return 0, &refusal.Error
 }
 
 func (s *Store) chunkSize() int { return wire.ChunkSize(s.cfg.Conn.MaxPayload()) }

@@ -1,181 +1,109 @@
 package store
 
 import (
-	"bytes"
-	"context"
-	"errors"
-	"maps"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 )
 
 // A NATS server that waits for the disk syncs once for each message, and takes no other meanwhile.
 // It syncs only once for an atomic batch, so writes that wait together are sent as one. NATS still
 // checks the fence of each, and acknowledges the batch only once all of it is on the disk.
 const (
-	// minBatch is the fewest writes that are worth a batch, which NATS stages in files of its own.
-	minBatch = 16
-	// maxBatched is the size from which staging a message costs more than its own sync.
-	maxBatched = 64 << 10
+	// minBatch is the fewest writes that are worth a batch which NATS stages on the disk, and minCheapBatch one in memory.
+	minBatch, minCheapBatch = 16, 5
 	// maxLinger bounds how long a batch is kept open for more writes.
-	maxLinger = 20 * time.Millisecond
+	maxLinger = 10 * time.Millisecond
 
 	batchIDHeader     = "Nats-Batch-Id"
 	batchSeqHeader    = "Nats-Batch-Sequence"
 	batchCommitHeader = "Nats-Batch-Commit"
 )
 
-// errAlone tells a write that no batch has stored it, so that it must be sent by itself.
-var errAlone = errors.New("not stored in a batch")
-
-// A batcher gathers the writes to one stream. They go alone until minBatch of them are in flight.
-type batcher struct {
-	mu      sync.Mutex
-	alone   int
-	running bool
-	queue   []*batched
-	// queued is signalled after each addition to the queue.
-	queued chan struct{}
-}
-
-// A batched is one write of a batch. Its message is a copy, since its writer may give up and reuse the original.
-type batched struct {
-	ctx  context.Context
-	msg  *nats.Msg
-	seq  uint64
-	done chan error
-}
-
-// publishSharing is [Store.publish] for a message that may share its sync with others.
-func (s *Store) publishSharing(ctx context.Context, b *batcher, msg *nats.Msg) (uint64, error) {
-	b.mu.Lock()
-	if b.running || b.alone >= minBatch {
-		w := &batched{ctx: ctx, msg: &nats.Msg{Subject: msg.Subject, Header: maps.Clone(msg.Header), Data: bytes.Clone(msg.Data)}, done: make(chan error, 1)}
-		b.queue = append(b.queue, w)
-		if !b.running {
-			b.running = true
-			go s.sendBatches(b)
-		}
-		b.mu.Unlock()
-		select {
-		case b.queued <- struct{}{}:
-		default:
-		}
-		select {
-		case err := <-w.done:
-			if !errors.Is(err, errAlone) {
-				return w.seq, err
-			}
-		case <-ctx.Done():
-			return 0, ctx.Err()
-		}
-		b.mu.Lock()
-	}
-	b.alone++
-	b.mu.Unlock()
-	defer func() {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.alone--
-	}()
-	return s.publish(ctx, msg)
-}
-
-// sendBatches sends one batch after another, for as long as there are enough writers.
+// A batch holds the writes that gather while the disk is busy with others.
 //
 // The writers of one batch are mostly back at once with their next writes. The next batch waits for
 // most of them, or they would form groups that take turns, and pay for a batch each. It does not
 // wait for all, since some have ended: each wait for newcomers would make the next batch later still.
-func (s *Store) sendBatches(b *batcher) {
-	for writers, linger := minBatch, maxLinger/2; ; {
-		returning, took := s.sendBatch(b, writers-writers/8, linger)
-		linger = min((linger+2*took)/2, maxLinger)
-		b.mu.Lock()
-		// One pause of the writers is no reason to stop, since starting again takes minBatch syncs.
-		writers = max(returning+len(b.queue), writers/2)
-		if writers < minBatch {
-			settle(b.queue, 0, errAlone)
-			b.queue, b.running = nil, false
-			b.mu.Unlock()
-			return
-		}
-		b.mu.Unlock()
+type batch struct {
+	least  int
+	writes []*write
+	// staged counts those that NATS has already, so that it stages them while the others are awaited.
+	staged int
+	// awaited counts the writes that may still come, until closing fires.
+	awaited int
+	closing *time.Timer
+}
+
+// leastBatch returns the fewest writes to a stream that are worth a batch, having made that as few as it can.
+func (s *Store) leastBatch(stream string, replicas int) int {
+	if replicas > 1 {
+		return minCheapBatch
+	}
+	if !s.cfg.Fsync || s.cfg.StageInMemory == nil {
+		return minBatch
+	}
+	if err := s.cfg.StageInMemory(stream); err != nil {
+		s.cfg.Log.Debug("batches are staged on the disk, so fewer writes share a sync", "cause", err)
+		return minBatch
+	}
+	return minCheapBatch
+}
+
+// mayBatch is false for a roll-up that a loss of power could leave half done: see rollup.go.
+func (p *pipeline) mayBatch(w *write) bool {
+	return p.shard.batches.Load() && (w.keep == 0 || w.noted || p.shard.CachedInfo().Config.Replicas > 1)
+}
+
+func (b *batch) add(w *write) {
+	b.writes = append(b.writes, w)
+	if w.keep == 0 {
+		b.awaited--
 	}
 }
 
-// sendBatch waits for so many writes, until linger is up. It returns how many of
-// their writers may be back with another, and how long NATS took to store them.
-func (s *Store) sendBatch(b *batcher, writers int, linger time.Duration) (returning int, took time.Duration) {
-	id, closing := []string{s.writeID()}, time.NewTimer(linger)
-	defer closing.Stop()
-	var batch []*batched
-	for open := true; open && returning < writers && len(batch) < maxInFlight/2; {
-		select {
-		case <-b.queued:
-		case <-closing.C:
-			open = false
-		}
-		b.mu.Lock()
-		queue := b.queue
-		b.queue = nil
-		b.mu.Unlock()
-		for _, w := range queue {
-			if w.ctx.Err() != nil {
-				continue
-			}
-			// All but the last leave at once, so that NATS stages them while the others are awaited.
-			if len(batch) > 0 {
-				_ = s.cfg.Conn.PublishMsg(batch[len(batch)-1].msg) // NATS refuses a batch with a gap
-			}
-			batch = append(batch, w)
-			if w.msg.Header.Get(jetstream.MsgRollup) == "" {
-				returning++
-			}
-			w.msg.Header[batchIDHeader], w.msg.Header[batchSeqHeader] = id, []string{strconv.Itoa(len(batch))}
+// await has the batch wait for the writers of a flight that has been stored, for up to twice as long as that took.
+func (b *batch) await(f flight) {
+	returning := 0
+	for _, w := range f.writes {
+		if w.keep == 0 {
+			returning++
 		}
 	}
-	if len(batch) < 2 {
-		settle(batch, 0, errAlone)
-		return returning, linger
-	}
-	began, last := time.Now(), batch[len(batch)-1]
-	last.msg.Header[batchCommitHeader] = []string{"1"}
-	seq, err := uint64(0), nats.ErrDisconnected
-	if s.cfg.Conn.IsConnected() { // or the commit would wait in the client's buffer
-		ctx, cancel := context.WithTimeout(context.Background(), attemptTimeout)
-		defer cancel()
-		seq, err = s.publish(ctx, last.msg)
-	}
-	// One failed fence refuses the whole batch, and NATS does not say whose it was.
-	if errors.As(err, new(*jetstream.APIError)) {
-		err = errAlone
-	}
-	settle(batch, seq, err)
-	return returning, time.Since(began)
+	b.awaited = max(b.awaited, 0) + returning - returning/8
+	b.closing.Reset(min(2*time.Since(f.sentAt), maxLinger))
 }
 
-// settle answers the writers of a batch. The messages of a stored batch have consecutive sequences, up to last.
-func settle(batch []*batched, last uint64, err error) {
-	for i, w := range batch {
-		if err == nil {
-			w.seq = last - uint64(len(batch)-1-i)
+// sendBatch sends what it can of the batch.
+func (p *pipeline) sendBatch(connected bool) {
+	b := &p.batch
+	worthwhile := len(b.writes) >= b.least
+	if connected && worthwhile {
+		for ; b.staged < len(b.writes)-1; b.staged++ {
+			p.publish(b.writes[b.staged], batchHeaders(b.writes, b.staged), false) // NATS refuses a batch with a gap
 		}
-		w.done <- err
 	}
-}
-
-// batcherFor returns the batcher that may take a message, or nil.
-func batcherFor(stream jetstream.Stream, msg *nats.Msg, p policy) *batcher {
-	journals, _ := stream.(*shard)
+	waits := len(p.flights) > 0 || b.awaited > 0 && len(b.writes)+b.awaited >= b.least
+	if len(b.writes) == 0 || connected && waits && len(b.writes) < maxInFlight/2 {
+		return
+	}
+	writes := b.writes
 	switch {
-	case journals == nil || !journals.batches.Load() || len(msg.Data) >= maxBatched:
-		return nil
-	case msg.Header.Get(jetstream.MsgRollup) != "" && !p.noted && journals.CachedInfo().Config.Replicas == 1:
-		return nil // see rollup.go
+	case !connected:
+		p.tryAgain(writes)
+	case worthwhile:
+		header := batchHeaders(writes, b.staged)
+		header[batchCommitHeader] = []string{"1"}
+		p.launch(writes, header)
+	default:
+		for i := range writes {
+			p.launch(writes[i:i+1], nil)
+		}
 	}
-	return &journals.batcher
+	b.writes, b.staged, b.awaited = nil, 0, 0
+}
+
+func batchHeaders(writes []*write, i int) nats.Header {
+	return nats.Header{batchIDHeader: {writes[0].id}, batchSeqHeader: {strconv.Itoa(i + 1)}}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/callstead/callstead/events"
 	"github.com/callstead/callstead/internal/engine/calls"
 	"github.com/callstead/callstead/internal/nats/receipts"
+	"github.com/callstead/callstead/internal/test/testbed"
 )
 
 // batching opens a store whose streams take batches, as those of a node with --fsync do.
@@ -23,19 +24,24 @@ func batching(t *testing.T, url, name string) *node {
 
 // appendTogether makes the next write of each journal, all in one batch.
 func (n *node) appendTogether(t *testing.T, ids []string, heads []Head) []error {
-	b := &n.streams.Load().calls[0].batcher
-	b.running = true
+	p := n.streams.Load().calls[0].pipeline
+	must(t, testbed.Eventually(t.Context(), func() error { // keep the pipeline from starting until all are queued
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.running {
+			return errors.New("the pipeline is running")
+		}
+		p.running = true
+		return nil
+	}))
 	errs := make([]error, len(ids))
 	var writing sync.WaitGroup
+	writing.Add(len(ids))
 	for i, id := range ids {
-		writing.Go(func() {
-			heads[i], errs[i] = n.Append(t.Context(), id, heads[i].Seq, record(&events.Started{Call: id}), Index{Node: n.cfg.Node}, 0)
-		})
+		next := Write{Call: id, After: heads[i].Seq, Record: calls.Record{Events: record(&events.Started{Call: id})}, Index: Index{Node: n.cfg.Node}}
+		n.Store.Write(t.Context(), next, func(head Head, err error) { heads[i], errs[i] = head, err; writing.Done() })
 	}
-	n.sendBatch(b, len(ids), time.Minute)
-	b.mu.Lock()
-	b.running = false
-	b.mu.Unlock()
+	go p.run()
 	writing.Wait()
 	return errs
 }
@@ -105,7 +111,7 @@ func TestTheNextStartRepeatsRollUpsThatALossOfPowerLeftHalfDone(t *testing.T) {
 	for _, id := range ids {
 		log := record(&events.Started{Call: id}, &events.Finished{})
 		first := a.write(t, id, Head{}, log[0].Body)
-		last, err := a.Finish(ctx, id, first.Seq, Ending{Log: log, Stored: 1, Summary: log, Keep: time.Hour}, Index{Node: "a"})
+		last, err := a.await(ctx, Write{Call: id, After: first.Seq, Index: Index{Node: "a"}, Record: calls.Record{Log: log, Stored: 1, Events: log, Keep: time.Hour}})
 		must(t, err)
 		last.Due = events.Now().Add(time.Hour)
 		all = append(all, rollUp{Call: id, After: last.Seq, Index: last.Index, Summary: events.AppendRecord(nil, log)})

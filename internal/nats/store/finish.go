@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/callstead/callstead/events"
+	"github.com/callstead/callstead/internal/engine/calls"
 )
 
 // A call that has a journal ends in three steps, of which only the first holds up its reply:
@@ -26,18 +27,6 @@ const (
 	// maxEndings bounds the finished calls that wait in memory. A later scan finds the others.
 	maxEndings = 16 << 10
 )
-
-// An Ending is the last write of a call's owner.
-type Ending struct {
-	// Log is all events of the call, of which the journal has the first Stored. The last is the outcome.
-	Log    []events.Event
-	Stored int
-	// Summary is what answers the call's handles for Keep. It ends with the outcome too.
-	Summary []events.Event
-	Keep    time.Duration
-	// Brief cuts Keep short once this node knows that the record is stored. A node that carries on for it cannot know that.
-	Brief bool
-}
 
 // An ending is a finished call between the first step and the third. One taken over from another node has only its id at first.
 type ending struct {
@@ -57,39 +46,34 @@ type endings struct {
 	noted bool
 }
 
-// Finish is [Store.Append] for the last record of a call, and sees to it that the call reaches history.
-func (s *Store) Finish(ctx context.Context, call string, after uint64, e Ending, index Index) (Head, error) {
-	if err := s.raiseFormatFor(ctx, e.Log); err != nil {
-		return Head{}, err
-	}
+// makeLast makes w, which holds the call's summary, the first step.
+func (s *Store) makeLast(w *write, record calls.Record) {
 	// The events that the journal lacks follow the summary as a second record. A reader that does not know of it stops before it.
-	buffer := newRecordBuffer()
-	defer buffer.free()
-	buffer.b = events.AppendRecord(buffer.b, e.Summary)
-	if last := len(e.Log) - 1; e.Stored < last {
-		buffer.b = events.AppendRecord(buffer.b, e.Log[e.Stored:last])
+	if last := len(record.Log) - 1; record.Stored < last {
+		w.data = events.AppendRecord(w.data, record.Log[record.Stored:last])
 	}
-	index.Finished, index.Unarchived, index.Created, index.Due = true, true, e.Log[0].At, events.Now().Add(e.Keep)
+	w.index.Finished, w.index.Unarchived, w.index.Created, w.index.Due = true, true, record.Log[0].At, events.Now().Add(record.Keep)
 
+	call, done, size := w.call, w.done, len(w.data)
 	s.endings.mu.Lock()
 	s.endings.mine[call] = true
 	s.endings.mu.Unlock()
-	head, err := s.write(ctx, write{call: call, after: after, data: buffer.b, index: index, interim: unfinished(index)}, throughOutages)
-
-	s.endings.mu.Lock()
-	defer s.endings.mu.Unlock()
-	if err != nil {
-		delete(s.endings.mine, call)
-		return Head{}, err
+	w.done = func(head Head, err error) {
+		if record.Brief && err == nil { // a node that carried on for this one could not know that it had its acknowledgement
+			head.Due = events.Now().Add(time.Second)
+		}
+		s.endings.mu.Lock()
+		if err == nil {
+			s.enqueue(&ending{call: call, head: head, log: record.Log, summary: record.Events})
+		} else {
+			delete(s.endings.mine, call)
+		}
+		s.endings.mu.Unlock()
+		if size <= s.chunkSize() {
+			head.Due = 0 // the summary will expire by itself, so nobody need come back to remove it
+		}
+		done(head, err)
 	}
-	if e.Brief {
-		head.Due = events.Now().Add(time.Second)
-	}
-	s.enqueue(&ending{call: call, head: head, log: e.Log, summary: e.Summary})
-	if len(buffer.b) <= s.chunkSize() {
-		head.Due = 0 // the summary will expire by itself, so nobody need come back to remove it
-	}
-	return head, nil
 }
 
 // enqueue needs the lock.

@@ -38,7 +38,7 @@ func (n *node) finish(t *testing.T, log []events.Event) (summary []events.Event)
 	index := Index{Node: n.cfg.Node, Tenant: start.Caller.Tenant}
 	head, err := n.Append(t.Context(), start.Call, 0, log[:2], index, 0)
 	must(t, err)
-	_, err = n.Finish(t.Context(), start.Call, head.Seq, Ending{Log: log, Stored: 2, Summary: summary, Keep: time.Hour}, index)
+	_, err = n.await(t.Context(), Write{Call: start.Call, After: head.Seq, Index: index, Record: calls.Record{Log: log, Stored: 2, Events: summary, Keep: time.Hour}})
 	must(t, err)
 	return summary
 }
@@ -165,7 +165,7 @@ func TestOnlyTheWriterOfABriefOutcomeCutsItsLifeShort(t *testing.T) {
 	for archiver, want := range map[*node]time.Duration{writer: time.Second, open(t, url, "other"): time.Hour} {
 		id := calls.Digest(archiver.cfg.Node)
 		log := logOf(events.Started{Call: id}, "1")
-		_, err := writer.Finish(t.Context(), id, 0, Ending{Log: log, Summary: log, Keep: time.Hour, Brief: true}, Index{Node: "writer"})
+		_, err := writer.await(t.Context(), Write{Call: id, Index: Index{Node: "writer"}, Record: calls.Record{Log: log, Events: log, Keep: time.Hour, Brief: true}})
 		must(t, err)
 		archiver.sweep(t)
 		must(t, archiver.FlushHistory(t.Context()))

@@ -27,8 +27,6 @@ type policy struct {
 	patient bool
 	// anyAnswer stops at any error but silence, which is how NATS answers during an election.
 	anyAnswer bool
-	// noted says that the request is a roll-up of which the store has a note.
-	noted bool
 }
 
 var (

@@ -1,10 +1,12 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -50,17 +52,13 @@ func (s *Store) rollUpAll(ctx context.Context, batch []*ending) error {
 				all[i] = rollUp{Call: e.call, After: e.head.Seq, Index: e.head.Index, Summary: buffer.b[start:]}
 			}
 		}
-		if s.cfg.Receipts != nil && st.calls[0].batches.Load() && len(all) >= minBatch {
+		if s.cfg.Receipts != nil && st.calls[0].batches.Load() && len(all) >= st.calls[0].pipeline.batch.least {
 			s.endings.noted = true
 			if err := s.writeNote(ctx, st, s.noteOf(all), whileReachable); err != nil {
 				return err
 			}
 		}
-		err := inParallel(len(all), func(i int) error {
-			err := s.rollUp(ctx, all[i], whileReachable)
-			part[i].rolledUp = err == nil
-			return err
-		})
+		err := s.rollUp(ctx, all, func(i int) { part[i].rolledUp = true })
 		if err != nil {
 			return err
 		}
@@ -74,22 +72,46 @@ func (s *Store) rollUpAll(ctx context.Context, batch []*ending) error {
 	return err
 }
 
-func (s *Store) rollUp(ctx context.Context, r rollUp, p policy) error {
-	if r.Summary == nil {
-		return nil
+// rollUp leaves half of the writes in flight to the calls that are running.
+// It calls through, on any goroutine, for each that needs nothing more.
+func (s *Store) rollUp(ctx context.Context, all []rollUp, through func(i int)) error {
+	errs := make([]error, maxInFlight/2)
+	for first := 0; first < len(all); first += len(errs) {
+		var writing sync.WaitGroup
+		for i := first; i < min(first+len(errs), len(all)); i++ {
+			writing.Add(1)
+			s.sendRollUp(ctx, &all[i], func(_ Head, err error) {
+				defer writing.Done()
+				errs[i-first] = ignore(err, ErrFenced) // another node has done it, or has erased the call
+				if errs[i-first] == nil {
+					through(i)
+				}
+			})
+		}
+		writing.Wait()
+		if err := cmp.Or(errs...); err != nil {
+			return err
+		}
 	}
-	index, keep := r.Index, max(r.Index.Due.Sub(events.Now()), time.Second)
-	index.Unarchived, index.Due, index.Created = false, 0, 0
-	p.noted = r.noted
-	_, err := s.write(ctx, write{call: r.Call, after: r.After, data: r.Summary, index: index, interim: r.Index, keep: keep}, p)
-	return ignore(err, ErrFenced) // another node has done it, or has erased the call
+	return nil
+}
+
+func (s *Store) sendRollUp(ctx context.Context, r *rollUp, done func(Head, error)) {
+	if r.Summary == nil {
+		done(Head{}, nil)
+		return
+	}
+	w := newWrite(ctx, r.Call, r.After, r.Index, done)
+	w.index.Unarchived, w.index.Due, w.index.Created = false, 0, 0
+	w.data, w.keep, w.replaced, w.noted = append(w.data, r.Summary...), max(r.Index.Due.Sub(events.Now()), time.Second), &r.Index, r.noted
+	s.send(w)
 }
 
 // noteOf returns a note of as many of the roll-ups as fit in a message, and marks them.
 func (s *Store) noteOf(all []rollUp) (note []byte) {
 	for i := range all {
 		r := &all[i]
-		if r.Summary == nil || len(r.Summary) >= maxBatched {
+		if r.Summary == nil || len(r.Summary) >= maxPipelined {
 			continue
 		}
 		if longer := codec.Append(note, r); len(longer) <= s.chunkSize() {
@@ -132,7 +154,7 @@ func (s *Store) repeatRollUps(ctx context.Context, st *streams) error {
 			continue
 		}
 		r.After = head.Seq
-		if err := s.rollUp(ctx, r, throughOutages); err != nil {
+		if err := s.rollUp(ctx, []rollUp{r}, func(int) {}); err != nil {
 			return err
 		}
 	}

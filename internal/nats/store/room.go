@@ -9,7 +9,6 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/callstead/callstead/events"
 	"github.com/callstead/callstead/mcp"
 )
 
@@ -32,8 +31,8 @@ type shard struct {
 	// bytes is its size at the last poll, plus what this node has written since.
 	bytes atomic.Int64
 	// batches says that the stream took atomic batches at the last poll, as one does that waits for the disk.
-	batches atomic.Bool
-	batcher batcher
+	batches  atomic.Bool
+	pipeline *pipeline
 }
 
 // Writable returns nil if a new journal may be opened.
@@ -89,26 +88,23 @@ func (s *Store) roomIn(st *streams, stream *shard) *mcp.Error {
 // share is the second limit of one stream.
 func (s *Store) share(shards int) int64 { return 2 * s.cfg.JournalBytes / int64(shards) }
 
-// AwaitRoom returns when evs may be appended to a call's journal, which is at
-// once if the call is ending. It keeps a call with much work in hand from taking
-// the room that others need in order to end.
-func (s *Store) AwaitRoom(ctx context.Context, call string, evs []events.Event, ending *atomic.Bool) error {
-	st, err := s.opened()
-	if err != nil {
-		return err
+// fits reports whether a write may go ahead, as it always may if its call is ending. That
+// keeps a call with much work in hand from taking the room that others need in order to end.
+func (s *Store) fits(w *write, ending *atomic.Bool) bool {
+	st := s.streams.Load()
+	if st == nil || w.index.Finished || len(w.data) <= smallRecord {
+		return true
 	}
 	share := s.share(len(st.calls))
-	fits := func() bool {
-		return s.streams.Load().ofCall(call).bytes.Load() < share+min(share, headroom/2) || ending.Load()
-	}
-	if fits() || len(events.AppendRecord(nil, evs)) <= smallRecord {
-		return nil
-	}
-	for !fits() {
+	return st.ofCall(w.call).bytes.Load() < share+min(share, headroom/2) || ending.Load()
+}
+
+func (s *Store) awaitRoom(w *write, ending *atomic.Bool) error {
+	for !s.fits(w, ending) {
 		select {
 		case <-time.After(2 * retryPause):
-		case <-ctx.Done():
-			return ctx.Err()
+		case <-w.ctx.Done():
+			return w.ctx.Err()
 		}
 	}
 	return nil

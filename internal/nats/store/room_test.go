@@ -1,7 +1,6 @@
 package store
 
 import (
-	"context"
 	"errors"
 	"sync/atomic"
 	"testing"
@@ -9,6 +8,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/callstead/callstead/events"
+	"github.com/callstead/callstead/internal/engine/calls"
 )
 
 func TestWorkWaitsForRoomAndWhatEndsACallDoesNot(t *testing.T) {
@@ -17,9 +17,7 @@ func TestWorkWaitsForRoomAndWhatEndsACallDoesNot(t *testing.T) {
 	work := record(&events.StepFinished{Result: events.Result{Value: make([]byte, 5<<10)}})
 	var ending atomic.Bool
 	waits := func(evs []events.Event) bool {
-		ctx, cancel := context.WithCancel(t.Context())
-		cancel()
-		return errors.Is(n.AwaitRoom(ctx, call, evs, &ending), context.Canceled)
+		return !n.fits(&write{call: call, data: events.AppendRecord(nil, evs)}, &ending)
 	}
 	head := n.write(t, call, Head{}, &events.Started{})
 	// After each write: whether new calls are refused, open ones are blocked, and work in hand waits.
@@ -32,10 +30,11 @@ func TestWorkWaitsForRoomAndWhatEndsACallDoesNot(t *testing.T) {
 	if waits(record(&events.Claimed{}, &events.Cancelled{})) {
 		t.Error("a claim and a cancel wait for room")
 	}
-	ending.Store(true)
-	if waits(work) {
-		t.Error("the work of a cancelled call waits for room")
-	}
+	_, err := outcome(func(done func(Head, error)) {
+		n.Store.Write(t.Context(), Write{Call: call, After: head.Seq, Record: calls.Record{Events: work}, Ending: &ending}, done)
+		ending.Store(true) // the work of a call that is cancelled waits no longer
+	})
+	must(t, err)
 }
 
 func TestCallsEndAndAreErasedInAStreamThatIsAtItsOwnLimit(t *testing.T) {

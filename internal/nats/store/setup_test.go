@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"log/slog"
 	"net"
@@ -68,6 +69,8 @@ func (n *node) Dial(network, address string) (_ net.Conn, err error) {
 	return n, err
 }
 
+func (n *node) Write(p []byte) (int, error) { return n.Conn.Write(p) }
+
 func (n *node) Read(p []byte) (int, error) {
 	for {
 		size, err := n.Conn.Read(p)
@@ -110,6 +113,30 @@ func record(bodies ...events.Body) (evs []events.Event) {
 		evs = append(evs, events.Event{Body: body})
 	}
 	return evs
+}
+
+// Append writes a record and waits for it. One with a keep is a roll-up.
+func (s *Store) Append(ctx context.Context, call string, after uint64, evs []events.Event, index Index, keep time.Duration) (Head, error) {
+	if keep == 0 {
+		return s.await(ctx, Write{Call: call, After: after, Record: calls.Record{Events: evs}, Index: index})
+	}
+	return outcome(func(done func(Head, error)) {
+		w := newWrite(ctx, call, after, index, done)
+		w.data, w.keep, w.replaced = events.AppendRecord(nil, evs), keep, new(unfinished(index))
+		s.send(w)
+	})
+}
+
+func (s *Store) await(ctx context.Context, w Write) (Head, error) {
+	w.Ending = cmp.Or(w.Ending, new(atomic.Bool))
+	return outcome(func(done func(Head, error)) { s.Write(ctx, w, done) })
+}
+
+func outcome(write func(done func(Head, error))) (head Head, err error) {
+	ended := make(chan struct{})
+	write(func(h Head, e error) { head, err = h, e; close(ended) })
+	<-ended
+	return head, err
 }
 
 func (n *node) write(t *testing.T, call string, after Head, bodies ...events.Body) Head {

@@ -58,6 +58,8 @@ type Config struct {
 	Wipe   func(ctx context.Context, stream string, upTo uint64, kept func(seq uint64) bool) error
 	// Fsync says that Server waits for the disk at every write.
 	Fsync bool
+	// StageInMemory makes the batches of a stream cheap, on the node that holds its only copy.
+	StageInMemory func(stream string) error
 
 	Log *slog.Logger
 }

@@ -114,7 +114,9 @@ func (s *Store) Open(ctx context.Context) error {
 		}
 		journals := s.journalConfig("CALLS_"+strconv.Itoa(n), s.share(shards), subjects...)
 		journals.AllowAtomicPublish = s.cfg.Fsync
-		st.calls = append(st.calls, &shard{Stream: ensure(journals), batcher: batcher{queued: make(chan struct{}, 1)}})
+		stream := &shard{Stream: ensure(journals)}
+		stream.pipeline = s.newPipeline(stream, s.leastBatch(journals.Name, replicas))
+		st.calls = append(st.calls, stream)
 	}
 	if err != nil {
 		return err

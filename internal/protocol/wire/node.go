@@ -32,6 +32,8 @@ type Start struct {
 	// TrialMS, if set, says that the call may be one that crashes its process. The
 	// host runs one such attempt at a time, for this long, and reports that with a [Trial].
 	TrialMS int64 `msgpack:"trial_ms,omitempty"`
+	// PermitMS is as in a [Reply], and counts from when the frame comes.
+	PermitMS int64 `msgpack:"permit_ms,omitempty"`
 	// CallbackURL is where a browser comes back to after a URL question.
 	CallbackURL string `msgpack:"callback_url,omitempty"`
 	// Traceparent names the call's span, in the form of W3C Trace Context.
@@ -61,6 +63,9 @@ type Reply struct {
 	// Answers answer an [Ask], question by question. The answer to a question
 	// with a State is {"action": "accept", "url": …} once the browser is back.
 	Answers []events.Result `msgpack:"answers,omitempty"`
+	// PermitMS, in the reply to a [Record], lets the handler's next request be a [Step] that
+	// has Begun, for so long after the record was sent.
+	PermitMS int64 `msgpack:"permit_ms,omitempty"`
 }
 
 // Cancel asks the handler to clean up and return.

@@ -76,6 +76,8 @@ type Step struct {
 	AtMostOnce bool   `msgpack:"at_most_once,omitempty"`
 	// Undo says that the step is the [Undo] of that name and number.
 	Undo bool `msgpack:"undo,omitempty"`
+	// Begun says that the step runs already, by a permit, and needs no reply.
+	Begun bool `msgpack:"begun,omitempty"`
 }
 
 // StepKey returns the idempotency key of a request, which is the same in every attempt and no other request's.

@@ -19,6 +19,7 @@ import (
 type tool struct {
 	name                    string
 	replayable, local, task bool
+	durable                 bool
 	timeout                 time.Duration
 	stages                  [][][]operation
 	// current says that its host is of format 2, and so states the order of requests, answers probes and has undos.
@@ -37,6 +38,7 @@ func (w *world) newTool(depth int) *tool {
 	if w.oneIn(8) {
 		t.timeout = w.upTo(10 * time.Second)
 	}
+	t.durable = t.replayable && !w.oneIn(4)
 	w.tools[t.name] = t
 	counts := map[string]int{}
 	next := func(name string) int { counts[name]++; return counts[name] - 1 }
@@ -108,12 +110,27 @@ type run struct {
 	// working counts the branches that are between two operations.
 	working int
 	undos   []*wire.Undo
+	// permit is until when the next request may be a step that has begun.
+	permit events.Time
+}
+
+func (r *run) permitFor(ms int64, from events.Time) {
+	if r.tool.current && len(r.open) == 0 {
+		r.permit = from.Add(time.Duration(ms) * time.Millisecond)
+	}
 }
 
 type request struct {
 	frame wire.Frame
 	// replied is nil once it has been called.
 	replied func(*wire.Reply)
+}
+
+func (q *request) take(reply *wire.Reply) {
+	if replied := q.replied; replied != nil {
+		q.replied = nil
+		replied(reply)
+	}
 }
 
 // toHost gives an owner's frame to the process that runs, or should run, the handler.
@@ -136,6 +153,7 @@ func (w *world) toHost(host *process, from *owner, frame wire.Frame) {
 		r = &run{w: w, host: host, owner: from, tool: w.tools[body.Target.Name], number: frame.Attempt, epoch: body.Epoch, open: map[uint64]*request{}}
 		host.runs[frame.Call] = r
 		w.checkRun(r)
+		r.permitFor(body.PermitMS, w.now)
 		r.stage(0)
 	case *wire.Attach:
 		if !current || r.owner.node == host {
@@ -154,11 +172,7 @@ func (w *world) toHost(host *process, from *owner, frame wire.Frame) {
 		}
 	case *wire.Reply:
 		if current && r.owner.node == from.node && r.open[frame.ID] != nil {
-			if q := r.open[frame.ID]; q.replied != nil {
-				replied := q.replied
-				q.replied = nil
-				replied(body)
-			}
+			r.open[frame.ID].take(body)
 		}
 	}
 }
@@ -187,6 +201,7 @@ func (r *run) sendAgain() {
 func (r *run) request(op operation, replied func(reply *wire.Reply, closeRequest func())) {
 	r.lastID++
 	id := r.lastID
+	r.permit = 0
 	r.open[id] = &request{wire.Frame{ID: id, Order: op.order, Body: op.body}, func(reply *wire.Reply) { replied(reply, func() { delete(r.open, id) }) }}
 	r.send(r.open[id].frame)
 }
@@ -293,6 +308,11 @@ func (r *run) branch(operations []operation, done func()) {
 // step gives every run of a step a value of its own, so that the checker can tell them apart.
 func (r *run) step(op operation, ended func(*wire.Reply, func())) {
 	w, cameAt, step := r.w, r.w.now, op.body.(*wire.Step)
+	begun := w.now < r.permit && !step.AtMostOnce && !step.Undo && !r.stopped
+	if begun {
+		w.reached["permit"]++
+		op.body = &wire.Step{Name: step.Name, N: step.N, Begun: true}
+	}
 	r.request(op, func(reply *wire.Reply, closeStep func()) {
 		if !reply.Run {
 			ended(reply, closeStep)
@@ -302,10 +322,16 @@ func (r *run) step(op operation, ended func(*wire.Reply, func())) {
 		value := json.RawMessage(strconv.Quote(w.unique("value")))
 		w.on(r.host, op.takes, func() {
 			op.body = &wire.Record{Name: step.Name, N: step.N, Undo: step.Undo, Value: value}
+			sentAt := w.now
 			r.request(op, func(verdict *wire.Reply, closeRecord func()) {
 				closeRecord()
+				closeStep()
+				r.permitFor(verdict.PermitMS, sentAt)
 				ended(&wire.Reply{Value: value, Failure: verdict.Failure}, closeStep)
 			})
 		})
 	})
+	if begun {
+		r.open[r.lastID].take(&wire.Reply{Run: true})
+	}
 }

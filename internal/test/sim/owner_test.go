@@ -128,6 +128,7 @@ func (o *owner) Create(now events.Time, b ownership.Beginning) (*calls.Machine, 
 	started := events.Started(*b.(*beginning))
 	started.Node, o.written = o.node.name, nil
 	o.own(calls.New(config(o.node.name), o, now, &started, o.w.tools[started.Target.Name].task && started.Parent == ""))
+	o.machine.Durable = o.w.tools[started.Target.Name].durable
 	return o.machine, nil
 }
 

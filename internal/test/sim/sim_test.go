@@ -30,7 +30,7 @@ func TestThePromisesHoldInAStorm(t *testing.T) {
 	t.Log(reached)
 	for _, what := range []string{
 		"claimed", "released", "suspended", "handed_over", "lost", "refused", "task_began", "answered", "step_started",
-		"fenced", "ack_lost", "expired", "removed", "alarm", "erased", "blocked", "undoing", "suspended_on_calls",
+		"fenced", "ack_lost", "expired", "removed", "alarm", "erased", "blocked", "undoing", "suspended_on_calls", "permit",
 		"completed", "tool_error", "cancelled", "timeout", "unknown",
 	} {
 		if reached[what] == 0 {

@@ -177,6 +177,10 @@ func (r *hosted) Send(frame wire.Frame) {
 		return
 	}
 	out := r.host.cfg.Pipe
+	if step, isStep := frame.Body.(*wire.Step); isStep && step.Begun {
+		out.SendLazily(*r.owner.Load(), &frame) // it shares a packet with its record, if the step is short
+		return
+	}
 	switch frame.Body.(type) {
 	case *wire.Progress, *wire.Log:
 		if owner := *r.owner.Load(); out.Yield(owner) {

@@ -151,11 +151,15 @@ func (t *Ticket) release() {
 
 // Send sends a frame to the host of an attempt.
 func (t *Ticket) Send(host string, frame wire.Frame) {
-	p := t.pool
-	if host == p.self {
+	if host == t.pool.self {
 		t.sendLocal(frame)
-		return
+	} else {
+		t.sendRemote(host, frame)
 	}
+}
+
+func (t *Ticket) sendRemote(host string, frame wire.Frame) {
+	p := t.pool
 	t.shared = true
 	p.mu.Lock()
 	current := t.host == host && t.attempt == frame.Attempt

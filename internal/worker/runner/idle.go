@@ -57,7 +57,7 @@ func (r *Run) probe(number uint64) {
 	r.mu.Lock()
 	woken := false
 	for _, q := range r.requests {
-		woken = woken || q.replied
+		woken = woken || q.reply != nil
 	}
 	r.mu.Unlock()
 	census.ask(func(labelled map[string]bool) {

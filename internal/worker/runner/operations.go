@@ -30,11 +30,17 @@ func (t *turn) step(step *wire.Step, do func(key string) events.Result) (json.Ra
 	if err != nil {
 		return nil, err
 	}
-	defer r.close(begin)
-	defer r.labels.apply()
-	reply, err := begin.await(nil)
-	if err != nil || !reply.Run {
-		return value(reply, err)
+	var permitMS int64
+	var recordedAt time.Time
+	defer func() {
+		r.labels.apply()
+		r.close(begin)
+		r.permitFor(permitMS, recordedAt)
+	}()
+	if !step.Begun {
+		if reply, err := r.await(begin, nil); err != nil || !reply.Run {
+			return value(reply, err)
+		}
 	}
 	var result events.Result
 	asStep(func() {
@@ -43,9 +49,12 @@ func (t *turn) step(step *wire.Step, do func(key string) events.Result) (json.Ra
 		result = do(wire.StepKey(r.Call, r.Start.Nonce, wire.StepID(t.path, step.Name, step.N, step.Undo)))
 	})
 	record := &wire.Record{Name: step.Name, N: step.N, Undo: step.Undo, Value: result.Value, Failure: result.Failure}
-	if _, err := value(r.exchange(t.frame(record), nil)); err != nil {
+	recordedAt = time.Now()
+	reply, err := r.exchange(t.frame(record), nil)
+	if _, err := value(reply, err); err != nil {
 		return nil, err
 	}
+	permitMS = reply.PermitMS
 	return value(&wire.Reply{Value: result.Value, Failure: result.Failure}, nil)
 }
 

@@ -1,6 +1,10 @@
 package runner
 
 import (
+	"cmp"
+	"time"
+
+	"github.com/callstead/callstead/events"
 	"github.com/callstead/callstead/internal/protocol/wire"
 	"github.com/callstead/callstead/mcp"
 )
@@ -11,33 +15,32 @@ const childProgressBacklog = 256
 
 // A request is a frame that waits for its reply.
 type request struct {
-	frame    wire.Frame
-	reply    chan *wire.Reply
-	progress chan *wire.Progress // nil unless someone wants it
-	stopped  chan struct{}
-	// replied is under the run's lock.
-	replied bool
+	frame wire.Frame
+	// news is signalled after a change to what follows, and when the attempt stops.
+	news chan struct{}
+
+	// These are under the run's lock.
+	reply         *wire.Reply
+	wantsProgress bool
+	progress      []*wire.Progress
 }
 
+// deliver needs the run's lock.
 func (q *request) deliver(body wire.Body) {
 	switch body := body.(type) {
 	case *wire.Reply:
-		select {
-		case q.reply <- body:
-		default: // a second owner's copy
-		}
+		q.reply = cmp.Or(q.reply, body) // a later one is a second owner's copy
 	case *wire.Progress:
-		for q.progress != nil {
-			select {
-			case q.progress <- body:
-				return
-			default:
-			}
-			select {
-			case <-q.progress:
-			default:
-			}
+		if q.wantsProgress {
+			q.progress = append(q.progress[max(len(q.progress)+1-childProgressBacklog, 0):], body)
 		}
+	}
+}
+
+func (q *request) signal() {
+	select {
+	case q.news <- struct{}{}:
+	default:
 	}
 }
 
@@ -48,10 +51,7 @@ func (r *Run) open(frame wire.Frame, wantProgress bool) (*request, error) {
 			"%s needs store format %d, which the node that has the call is too old to read: upgrade every node, and try again",
 			r.Start.Target.Name, frame.Format())})
 	}
-	q := &request{reply: make(chan *wire.Reply, 1), stopped: make(chan struct{})}
-	if wantProgress {
-		q.progress = make(chan *wire.Progress, childProgressBacklog)
-	}
+	q := &request{news: make(chan struct{}, 1), wantsProgress: wantProgress}
 	r.mu.Lock()
 	if r.stopped {
 		r.mu.Unlock()
@@ -60,12 +60,28 @@ func (r *Run) open(frame wire.Frame, wantProgress bool) (*request, error) {
 	if r.requests == nil {
 		r.requests = map[uint64]*request{}
 	}
+	if step, isStep := frame.Body.(*wire.Step); isStep && frame.Format() == events.Format && frame.Order != wire.Ambiguous && !step.AtMostOnce {
+		step.Begun = !r.permit.IsZero() && time.Now().Before(r.permit) && r.ctx.Err() == nil
+	}
+	r.permit = time.Time{}
 	r.lastID++
 	frame.Call, frame.Attempt, frame.ID = r.Call, r.Attempt, r.lastID
 	q.frame, r.requests[frame.ID] = frame, q
 	r.mu.Unlock()
 	r.link.Send(frame)
 	return q, nil
+}
+
+// permitFor takes the owner's permit for a step, unless another request is open by now.
+func (r *Run) permitFor(ms int64, from time.Time) {
+	if ms <= 0 {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.requests) == 0 {
+		r.permit = from.Add(time.Duration(ms) * time.Millisecond)
+	}
 }
 
 func (r *Run) close(q *request) {
@@ -76,17 +92,20 @@ func (r *Run) close(q *request) {
 
 // await does not watch the run's context: the owner replies to every request
 // of a cancelled call, and so decides alone whether an answer came in time.
-func (q *request) await(progress func(*wire.Progress)) (*wire.Reply, error) {
+func (r *Run) await(q *request, onProgress func(*wire.Progress)) (*wire.Reply, error) {
 	for {
-		select {
-		case p := <-q.progress:
-			progress(p)
-		case reply := <-q.reply:
-			for len(q.progress) > 0 {
-				progress(<-q.progress)
-			}
+		<-q.news
+		r.mu.Lock()
+		reply, progress, stopped := q.reply, q.progress, r.stopped
+		q.progress = nil
+		r.mu.Unlock()
+		for _, p := range progress {
+			onProgress(p)
+		}
+		switch {
+		case reply != nil:
 			return reply, nil
-		case <-q.stopped:
+		case stopped:
 			return nil, ErrStopped
 		}
 	}
@@ -105,5 +124,5 @@ func (r *Run) exchange(frame wire.Frame, progress func(*wire.Progress)) (*wire.R
 	}
 	defer r.close(q)
 	defer r.labels.apply() // before the request closes: see Run.probe
-	return q.await(progress)
+	return r.await(q, progress)
 }

@@ -64,12 +64,14 @@ type Run struct {
 	steps atomic.Int32
 
 	// No link is ever used under mu: a local link may deliver before it returns.
-	mu          sync.Mutex
-	stopped     bool
-	lastID      uint64
-	requests    map[uint64]*request
-	counts      map[events.StepID]*occurrences
-	undos       []undo
+	mu       sync.Mutex
+	stopped  bool
+	lastID   uint64
+	requests map[uint64]*request
+	counts   map[events.StepID]*occurrences
+	undos    []undo
+	// permit is until when the next request may be a step that does not wait for its reply.
+	permit      time.Time
 	cancelUndos context.CancelCauseFunc
 	// returned is the last frame of an attempt that has ended by itself.
 	returned wire.Body
@@ -85,6 +87,7 @@ func NewRun(ctx context.Context, frame wire.Frame, link Link, slots Slots) *Run 
 	start := frame.Body.(*wire.Start)
 	r := &Run{Call: frame.Call, Attempt: frame.Attempt, Start: start, link: link, slot: slot{of: slots}}
 	r.Branch = Branch{run: r}
+	r.permitFor(start.PermitMS, time.Now())
 	if start.Replayable {
 		r.labels = labelsOf(frame.Call)
 	}
@@ -150,16 +153,12 @@ func (r *Run) finish(result wire.Body) bool {
 func (r *Run) Deliver(frame wire.Frame) {
 	switch body := frame.Body.(type) {
 	case *wire.Reply, *wire.Progress:
-		_, isReply := body.(*wire.Reply)
 		r.mu.Lock()
-		q := r.requests[frame.ID]
-		if q != nil && isReply {
-			q.replied = true
+		if q := r.requests[frame.ID]; q != nil {
+			q.deliver(body)
+			defer q.signal()
 		}
 		r.mu.Unlock()
-		if q != nil {
-			q.deliver(body)
-		}
 	case *wire.Listener:
 		r.listener.Store(body)
 	case *wire.Probe:
@@ -205,7 +204,7 @@ func (r *Run) stop(result wire.Body) bool {
 	}
 	r.slot.leave()
 	for _, q := range requests {
-		close(q.stopped)
+		q.signal()
 	}
 	return true
 }

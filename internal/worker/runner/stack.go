@@ -1,9 +1,6 @@
 package runner
 
-import (
-	"reflect"
-	"runtime"
-)
+import "runtime"
 
 // A place says what the calling goroutine is to its handler. A closure can reach
 // the handler's context from anywhere, so only the goroutine's stack can tell.
@@ -24,22 +21,21 @@ func asBranch(f func()) { f() }
 //go:noinline
 func asStep(f func()) { f() }
 
-var (
-	rootMark   = reflect.ValueOf(asRoot).Pointer()
-	branchMark = reflect.ValueOf(asBranch).Pointer()
-	stepMark   = reflect.ValueOf(asStep).Pointer()
-)
+var rootMark, branchMark, stepMark = markOf(asRoot), markOf(asBranch), markOf(asStep)
+
+// markOf returns the address to which the function that as calls returns.
+func markOf(as func(func())) uintptr {
+	var caller [1]uintptr
+	as(func() { runtime.Callers(2, caller[:]) })
+	return caller[0]
+}
 
 func here() (p place) {
-	var stack [64]uintptr
-	for skip, n := 0, len(stack); n == len(stack); skip += n {
-		n = runtime.Callers(skip, stack[:])
-		for _, pc := range stack[:n] {
-			f := runtime.FuncForPC(pc - 1)
-			if f == nil {
-				continue
-			}
-			switch f.Entry() {
+	var stack [12]uintptr // a frame costs more to unwind than to skip, and the mark is seldom further away
+	for frames, skip := stack[:], 2; ; frames, skip = make([]uintptr, 4*len(frames)), skip+len(frames) {
+		n := runtime.Callers(skip, frames)
+		for _, pc := range frames[:n] {
+			switch pc {
 			case stepMark:
 				p.inStep = true
 			case rootMark:
@@ -50,8 +46,10 @@ func here() (p place) {
 				return p
 			}
 		}
+		if n < len(frames) {
+			return p
+		}
 	}
-	return p
 }
 
 // InStep reports whether the calling goroutine is inside a step.
