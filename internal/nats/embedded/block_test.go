@@ -48,7 +48,7 @@ func withAndWithoutKey(t *testing.T, test func(*site)) {
 func (s *site) start() {
 	s.Server = must(Start(s.cfg))
 	s.js = must(jetstream.New(must(nats.Connect("", nats.InProcessServer(s.Server), nats.NoReconnect()))))
-	s.stream = must(s.js.CreateStream(s.t.Context(), jetstream.StreamConfig{Name: "S", Subjects: []string{"s"}}))
+	s.stream = must(s.js.CreateStream(s.t.Context(), jetstream.StreamConfig{Name: "S", Subjects: []string{"s"}, AllowAtomicPublish: true}))
 }
 
 func (s *site) stop() {

@@ -105,3 +105,37 @@ func TestAPanicEndsTheCallAndKeepsItsCauseFromTheClient(t *testing.T) {
 		}
 	})
 }
+
+func TestAPermitIsForTheNextStepOnlyAndCountsFromItsRecord(t *testing.T) {
+	for name, tt := range map[string]struct {
+		replyAfter  time.Duration
+		between     func(*Run)
+		once, begun bool
+	}{
+		"in time":               {begun: true},
+		"with a late reply":     {replyAfter: 100 * time.Millisecond},
+		"at most once":          {once: true},
+		"after a cancel":        {between: func(r *Run) { r.Deliver(wire.Frame{Body: &wire.Cancel{}}) }},
+		"after another request": {between: func(r *Run) { _, _ = r.open(wire.Frame{Body: &wire.Task{}}, false) }},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			ran := 0
+			do := func(string) events.Result { ran++; return events.Result{} }
+			r, _ := execute(func(r *Run) *wire.Return {
+				_, _ = r.Step("first", false, do)
+				if tt.between != nil {
+					tt.between(r)
+				}
+				_, _ = r.Step("second", tt.once, do)
+				return &wire.Return{}
+			})
+			deliver(r, 1, &wire.Reply{Run: true})
+			time.Sleep(tt.replyAfter)
+			deliver(r, 2, &wire.Reply{PermitMS: 100})
+			if begun := ran == 2; begun != tt.begun {
+				t.Errorf("%s: whether the second step ran unasked is %v", name, begun)
+			}
+			deliver(r, 0, &wire.Stop{})
+		})
+	}
+}
