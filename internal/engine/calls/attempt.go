@@ -146,7 +146,7 @@ func (m *Machine) startFrame() wire.Body {
 	start := &wire.Start{
 		Epoch: m.state.Epoch, Target: s.Target, Method: s.Method, Args: s.Args,
 		Caller: s.Caller, Hidden: s.Hidden, Request: s.Request,
-		Format: events.NewestFormat, Replayable: s.Replayable, Nonce: s.Nonce, PermitMS: m.permit(),
+		Format: events.NewestFormat, Replayable: s.Replayable, Nonce: s.Nonce, PermitEnds: m.permitEnds(),
 		Credentials: m.audience.credentials, Listener: m.audience.listener,
 		CallbackURL: m.cfg.CallbackURL, Traceparent: m.Traceparent,
 	}

@@ -24,7 +24,8 @@ func passing(err *mcp.Error) bool {
 
 // begun reports whether anything has happened that a refusal would leave half done. A nested call's parent has begun.
 func (m *Machine) begun() bool {
-	return len(m.state.Requests) > 0 || m.state.Started.Parent != ""
+	s := &m.state
+	return len(s.Requests) > 0 || s.Started.Parent != "" || s.acted && s.Runs > 0
 }
 
 // storeRefusal returns why the store can take no new request of this call, or nil.

@@ -69,7 +69,7 @@ func (m *Machine) recordStep(frame wire.Frame, record *wire.Record) {
 	reply, number := &wire.Reply{Failure: verdict.Failure}, m.attempt.number
 	m.then(func() {
 		if m.attempt.number == number {
-			reply.PermitMS = m.permit()
+			reply.PermitMS = max(m.permitEnds().Sub(m.now), 0).Milliseconds()
 		}
 	})
 	m.toHandler(frame.ID, reply)

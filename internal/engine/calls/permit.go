@@ -1,8 +1,7 @@
 package calls
 
 import (
-	"time"
-
+	"github.com/callstead/callstead/events"
 	"github.com/callstead/callstead/internal/protocol/wire"
 )
 
@@ -14,19 +13,20 @@ import (
 // first act. That takes the place of the write that would otherwise come before its first step.
 func (m *Machine) beginsStored(host string) bool {
 	s := &m.state
-	return m.Durable && s.Runs == 0 && !s.ending() && (m.journal.open || host != m.cfg.Node) && m.storeRefusal() == nil
+	return m.Durable && s.Attempt == 0 && !s.ending() && (m.journal.open || host != m.cfg.Node) &&
+		m.storeRefusal() == nil && m.env.Upgraded()
 }
 
-// permit returns for how many milliseconds the handler may begin a step without asking, or 0. Call it as the frame leaves.
-func (m *Machine) permit() int64 {
+// permitEnds returns until when the handler may begin a step without asking, or 0. Call it as the frame leaves.
+func (m *Machine) permitEnds() events.Time {
 	s, a := &m.state, &m.attempt
 	switch {
 	case a.host == m.cfg.Node, !m.deciding(), s.ending():
-	case !s.Started.Replayable, s.Runs != 1, !s.acted: // only in a first run is every step new
+	case !s.Started.Replayable, s.Attempt != 1, !s.acted: // only in a first attempt is every step new
 	case len(a.waits)+len(a.postponed) > 0: // it could be suspended with the permit in hand
 	case len(s.Requests) >= m.cfg.MaxSteps, m.env.Room() != nil:
 	default:
-		return int64(max(m.journal.confirmedAt.Add(Lease).Sub(m.now), 0) / time.Millisecond)
+		return m.journal.confirmedAt.Add(Lease)
 	}
 	return 0
 }

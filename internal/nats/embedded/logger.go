@@ -26,6 +26,8 @@ func (l *logger) Warnf(format string, args ...any) {
 
 func (l *logger) Errorf(format string, args ...any) {
 	switch says := fmt.Sprintf(format, args...); {
+	case strings.Contains(says, "Critical write error") && strings.Contains(says, "/batches/"):
+		l.Warnf("%s", says) // only a batch is lost, whose writes are sent again one by one
 	case strings.Contains(says, "Critical write error") && !l.diskFailed.Swap(true):
 		l.log.Error("the store cannot write to its disk: make room or repair it, and restart this node", "cause", says)
 	case strings.HasPrefix(says, "Error trying to connect to route"), // once a second, until the peer starts

@@ -19,7 +19,17 @@ func (t *Table) OlderThan(format int) (nodes []wire.Heartbeat, complete bool) {
 
 // AllRead reports whether every live process, node or worker, is known to read a format.
 func (t *Table) AllRead(format int) bool {
-	return t.Complete() && !slices.ContainsFunc(t.List(), func(beat wire.Heartbeat) bool { return !beat.Reads(format) })
+	if !t.Complete() {
+		return false
+	}
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	for _, m := range t.members {
+		if m.absentSince.IsZero() && !m.beat.Reads(format) {
+			return false
+		}
+	}
+	return true
 }
 
 // AwaitReaders asks every process for a heartbeat, and returns once they have had

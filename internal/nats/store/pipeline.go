@@ -62,10 +62,14 @@ func (p *pipeline) add(w *write) {
 	if start {
 		go p.run()
 	} else if first {
-		select {
-		case p.queued <- struct{}{}:
-		default:
-		}
+		p.wake()
+	}
+}
+
+func (p *pipeline) wake() {
+	select {
+	case p.queued <- struct{}{}:
+	default:
 	}
 }
 
@@ -109,6 +113,9 @@ func (p *pipeline) take(most int) []*write {
 	n := min(most, len(p.queue))
 	taken := p.queue[:n:n]
 	p.queue = p.queue[n:]
+	if n > 0 && len(p.queue) > 0 { // those taken may all go another way, and leave no acknowledgement to wait for
+		p.wake()
+	}
 	return taken
 }
 

@@ -32,8 +32,10 @@ type Start struct {
 	// TrialMS, if set, says that the call may be one that crashes its process. The
 	// host runs one such attempt at a time, for this long, and reports that with a [Trial].
 	TrialMS int64 `msgpack:"trial_ms,omitempty"`
-	// PermitMS is as in a [Reply], and counts from when the frame comes.
-	PermitMS int64 `msgpack:"permit_ms,omitempty"`
+	// PermitEnds is until when the first request may be a [Step] that has Begun, on the owner's clock. The frame
+	// may come late, so the host is sent that time as PermitUntilMS, on the clock of its own [Heartbeat.UptimeMS].
+	PermitEnds    events.Time `msgpack:"-"`
+	PermitUntilMS int64       `msgpack:"permit_until_ms,omitempty"`
 	// CallbackURL is where a browser comes back to after a URL question.
 	CallbackURL string `msgpack:"callback_url,omitempty"`
 	// Traceparent names the call's span, in the form of W3C Trace Context.

@@ -54,6 +54,8 @@ type Heartbeat struct {
 	Version string `msgpack:"version,omitempty"`
 	// SinceMS is when the process started, in milliseconds since 1970.
 	SinceMS int64 `msgpack:"since_ms"`
+	// UptimeMS is for how long it has run, on a clock that is never set. A [Start] states its permit on that clock.
+	UptimeMS int64 `msgpack:"uptime_ms,omitempty"`
 	// Revision is that of its [Catalog].
 	Revision string `msgpack:"revision"`
 	// Slots is how many handlers may work at once, and Busy how many do.

@@ -114,9 +114,9 @@ type run struct {
 	permit events.Time
 }
 
-func (r *run) permitFor(ms int64, from events.Time) {
+func (r *run) permitUntil(end events.Time) {
 	if r.tool.current && len(r.open) == 0 {
-		r.permit = from.Add(time.Duration(ms) * time.Millisecond)
+		r.permit = end
 	}
 }
 
@@ -153,7 +153,7 @@ func (w *world) toHost(host *process, from *owner, frame wire.Frame) {
 		r = &run{w: w, host: host, owner: from, tool: w.tools[body.Target.Name], number: frame.Attempt, epoch: body.Epoch, open: map[uint64]*request{}}
 		host.runs[frame.Call] = r
 		w.checkRun(r)
-		r.permitFor(body.PermitMS, w.now)
+		r.permitUntil(body.PermitEnds)
 		r.stage(0)
 	case *wire.Attach:
 		if !current || r.owner.node == host {
@@ -326,7 +326,7 @@ func (r *run) step(op operation, ended func(*wire.Reply, func())) {
 			r.request(op, func(verdict *wire.Reply, closeRecord func()) {
 				closeRecord()
 				closeStep()
-				r.permitFor(verdict.PermitMS, sentAt)
+				r.permitUntil(sentAt.Add(time.Duration(verdict.PermitMS) * time.Millisecond))
 				ended(&wire.Reply{Value: value, Failure: verdict.Failure}, closeStep)
 			})
 		})

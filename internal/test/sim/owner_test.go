@@ -240,7 +240,7 @@ func (o *owner) RequireFormat(string) *mcp.Error         { return nil }
 func (o *owner) Crowded() bool                           { return false }
 func (o *owner) MayAsk() *mcp.Error                      { return nil }
 func (o *owner) Announce(events.StepID, *calls.Approval) {}
-func (o *owner) Upgraded() bool                          { return false }
+func (o *owner) Upgraded() bool                          { return o.w.seed%4 != 0 }
 func (o *owner) Enqueue(events.StepID, calls.Ticket)     {}
 func (o *owner) Dequeue(calls.Ticket)                    {}
 func (o *owner) Unlist(*calls.Approval)                  {}

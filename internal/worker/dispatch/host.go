@@ -76,7 +76,7 @@ func (h *Host) Changed() {
 func (h *Host) Heartbeat() wire.Heartbeat {
 	info := h.cfg.Registry.Info
 	return wire.Heartbeat{
-		ID: h.cfg.Self, Name: info.Name, Version: info.Version, SinceMS: h.since.UnixMilli(),
+		ID: h.cfg.Self, Name: info.Name, Version: info.Version, SinceMS: h.since.UnixMilli(), UptimeMS: time.Since(h.since).Milliseconds(),
 		Revision: *h.revision.Load(), Slots: h.cfg.Slots, Busy: h.slots.used(), Draining: h.draining.Load(),
 	}
 }
@@ -122,6 +122,7 @@ func (h *Host) start(from string, frame wire.Frame, start *wire.Start) {
 	r := &hosted{host: h, epoch: start.Epoch, heardAt: time.Now()}
 	r.owner.Store(&from)
 	r.run = runner.NewRun(context.Background(), frame, r, &h.slots)
+	r.run.Permit(h.since, start.PermitUntilMS)
 	h.runs[frame.Call] = r
 	h.mu.Unlock()
 	if old != nil {

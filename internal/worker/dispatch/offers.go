@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/callstead/callstead/events"
 	"github.com/callstead/callstead/internal/engine/catalog"
 	"github.com/callstead/callstead/internal/protocol/wire"
 )
@@ -23,7 +24,7 @@ func (p *Pool) Heard(beat wire.Heartbeat) {
 		p.peers[beat.ID] = &peer{firstHeardAt: time.Now()}
 	}
 	peer := p.peers[beat.ID]
-	peer.beat, peer.others = beat, max(beat.Busy-peer.mine, 0)
+	peer.beat, peer.heardAt, peer.others = beat, time.Now(), max(beat.Busy-peer.mine, 0)
 	peer.full = peer.full && beat.Busy >= beat.Slots
 	if beat.Draining == peer.goneAt.IsZero() {
 		peer.goneAt = (time.Time{})
@@ -36,6 +37,14 @@ func (p *Pool) Heard(beat wire.Heartbeat) {
 		peer.askedAt = time.Now()
 		_, _ = p.pipe.Send(beat.ID, &wire.Frame{Body: &wire.Describe{}}) // the next heartbeat asks again
 	}
+}
+
+// uptimeAt returns the least that the peer's uptime can be at a time of this node's, in milliseconds, or 0 if that is unknown.
+func (p *peer) uptimeAt(t events.Time) int64 {
+	if p == nil || p.beat.UptimeMS == 0 || t == 0 {
+		return 0
+	}
+	return max(p.beat.UptimeMS+t.Time().Sub(p.heardAt).Milliseconds(), 0)
 }
 
 // warnOwners lets the calls that only wait on a draining host be suspended, so that it need not wait with them.

@@ -61,8 +61,8 @@ type Pool struct {
 
 // A peer is another process that runs handlers.
 type peer struct {
-	beat         wire.Heartbeat
-	firstHeardAt time.Time
+	beat                  wire.Heartbeat
+	firstHeardAt, heardAt time.Time
 	// entries are those of revision, and askedAt is when a newer one was last asked for.
 	entries  []wire.Entry
 	servers  []wire.Server

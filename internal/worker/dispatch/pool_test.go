@@ -202,3 +202,23 @@ func TestAHandlerThatComesBackFromAWaitGoesAheadOfNewCalls(t *testing.T) {
 		t.Errorf("a new call did not get the free slot, or room was announced %d times", beats)
 	}
 }
+
+func TestTheStartsPermitEndsWithTheLeaseOnTheWorkersClock(t *testing.T) {
+	r := newRig(t)
+	r.worker("worker.w", 9, tool)
+	permitUntil := func(call string, uptimeMS int64, ends events.Time) int64 {
+		r.pool.Heard(wire.Heartbeat{ID: "worker.w", Slots: 9, Revision: "r", UptimeMS: uptimeMS})
+		ticket, host := r.place(call, 0, false)
+		start := &wire.Start{PermitEnds: ends}
+		ticket.Send(host, wire.Frame{Call: call, Attempt: 1, Body: start})
+		return start.PermitUntilMS
+	}
+	const hour = int64(time.Hour / time.Millisecond)
+	inAnHour := events.Now().Add(time.Hour)
+	if got := permitUntil("a0", 5*hour, inAnHour); got <= 5*hour || got > 6*hour {
+		t.Errorf("a permit of an hour, for a worker that has run for five, ends at %d ms", got)
+	}
+	if none, unknown := permitUntil("a1", 5*hour, 0), permitUntil("a2", 0, inAnHour); none != 0 || unknown != 0 {
+		t.Errorf("no permit ends at %d ms, and one for a worker of unknown uptime at %d ms", none, unknown)
+	}
+}

@@ -172,6 +172,7 @@ func (t *Ticket) sendRemote(host string, frame wire.Frame) {
 	switch body := frame.Body.(type) {
 	case *wire.Start:
 		t.epoch, t.attachedAt = body.Epoch, time.Now()
+		body.PermitUntilMS = p.peers[host].uptimeAt(body.PermitEnds)
 		t.grant, _ = p.pipe.Send(host, &frame) // a failure shows in the receipt
 		return
 	case *wire.Attach:

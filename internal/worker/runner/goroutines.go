@@ -1,6 +1,8 @@
 package runner
 
 import (
+	"context"
+	"runtime/pprof"
 	"sync"
 	"time"
 )
@@ -39,6 +41,7 @@ func (g *Goroutines) Go(f func()) {
 }
 
 func (g *Goroutines) work(f func()) {
+	pprof.SetGoroutineLabels(context.Background()) // it would have its starter's, and pass for that call's work: see idle.go
 	next := make(chan func(), 1)
 	for ; f != nil; f = <-next {
 		f()

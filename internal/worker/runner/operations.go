@@ -35,7 +35,7 @@ func (t *turn) step(step *wire.Step, do func(key string) events.Result) (json.Ra
 	defer func() {
 		r.labels.apply()
 		r.close(begin)
-		r.permitFor(permitMS, recordedAt)
+		r.Permit(recordedAt, permitMS)
 	}()
 	if !step.Begun {
 		if reply, err := r.await(begin, nil); err != nil || !reply.Run {

@@ -72,8 +72,8 @@ func (r *Run) open(frame wire.Frame, wantProgress bool) (*request, error) {
 	return q, nil
 }
 
-// permitFor takes the owner's permit for a step, unless another request is open by now.
-func (r *Run) permitFor(ms int64, from time.Time) {
+// Permit takes the owner's permit for a step, which ends ms after from, unless another request is open by now.
+func (r *Run) Permit(from time.Time, ms int64) {
 	if ms <= 0 {
 		return
 	}

@@ -87,7 +87,6 @@ func NewRun(ctx context.Context, frame wire.Frame, link Link, slots Slots) *Run 
 	start := frame.Body.(*wire.Start)
 	r := &Run{Call: frame.Call, Attempt: frame.Attempt, Start: start, link: link, slot: slot{of: slots}}
 	r.Branch = Branch{run: r}
-	r.permitFor(start.PermitMS, time.Now())
 	if start.Replayable {
 		r.labels = labelsOf(frame.Call)
 	}
