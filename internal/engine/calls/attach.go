@@ -139,4 +139,6 @@ const (
 	// Dropped cancels the call, unless it is a task, has an idempotency key or
 	// has another client.
 	Dropped
+	// TurnedAway says that the client has been refused before the call could answer it, and so believes that it did not begin.
+	TurnedAway
 )

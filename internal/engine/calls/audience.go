@@ -209,7 +209,11 @@ func (m *Machine) Detach(from Addr, how Parting) {
 		return
 	}
 	m.audience.remove(s)
-	if how == Dropped && s.role == Client && !m.audience.hasClient() && !m.state.Task && !m.state.Started.Detached && m.state.Started.Fingerprint == "" {
+	switch {
+	case s.role != Client || m.audience.hasClient():
+	case how == TurnedAway:
+		m.refuseIfUnbegun()
+	case how == Dropped && !m.state.Task && !m.state.Started.Detached && m.state.Started.Fingerprint == "":
 		m.Cancel(&events.Cancelled{By: events.ByClient, Reason: "the client closed the stream"})
 	}
 }

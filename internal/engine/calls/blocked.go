@@ -140,8 +140,23 @@ func (m *Machine) retry() {
 	}
 }
 
+// refuseIfUnbegun keeps a call whose first write is held up from running long after its client was refused.
+func (m *Machine) refuseIfUnbegun() {
+	if !m.deciding() || !m.state.namedOnlyByKey() || m.journal.stored > 0 {
+		return
+	}
+	if m.attempt.host != "" { // which has not been told
+		m.interrupt(events.Refused)
+	}
+	m.giveUp(mcp.Errorf(mcp.CodeUnavailable, "the call could not be stored in time, and did not begin: try again"))
+}
+
+func (s *State) namedOnlyByKey() bool {
+	return s.Started.Fingerprint != "" && !s.Task && !s.Started.Detached && s.Started.Parent == ""
+}
+
 // refusedUnderAKey reports whether a call that only its idempotency key names has ended for a passing condition, before its handler ran.
 func (s *State) refusedUnderAKey() bool {
 	err := s.Finished.Error
-	return s.Started.Fingerprint != "" && !s.Task && !s.Started.Detached && s.Started.Parent == "" && s.Runs == 0 && err != nil && passing(err)
+	return s.namedOnlyByKey() && s.Runs == 0 && err != nil && passing(err)
 }

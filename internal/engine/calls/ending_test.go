@@ -74,3 +74,29 @@ func TestARefusalWaitsForTheStoreIfAClaimantMightRunTheCall(t *testing.T) {
 	r.advance()
 	r.wantOutcome(events.OutcomeFailed)
 }
+
+func TestAKeyedCallDoesNotRunAfterItsClientWasTurnedAway(t *testing.T) {
+	for _, queued := range []bool{false, true} {
+		r := newRig(t, func(r *rig, started *events.Started) {
+			r.stalled, r.queued, r.upgraded, started.Fingerprint = true, queued, true, "key"
+		})
+		r.m.Detach(clientAddr, calls.TurnedAway)
+		r.stalled = false
+		r.advance()
+		for _, frame := range r.frames {
+			if _, started := frame.Body.(*wire.Start); started {
+				t.Errorf("queued %v: the handler was started", queued)
+			}
+		}
+		if end := r.m.State().Finished; end == nil || end.Error.Code != mcp.CodeUnavailable || !r.last.Brief {
+			t.Errorf("queued %v: the call ended with %+v, and whether its key is free again is %v", queued, end, r.last.Brief)
+		}
+	}
+
+	r := newRig(t, func(_ *rig, started *events.Started) { started.Fingerprint = "key" })
+	r.m.Detach(clientAddr, calls.TurnedAway)
+	r.advance()
+	if end := r.m.State().Finished; end != nil {
+		t.Errorf("a call whose handler runs ended with %+v", end)
+	}
+}

@@ -26,7 +26,7 @@ type rig struct {
 	// While stalled, the write in flight is not acknowledged. While queued, no host has room.
 	stalled, queued          bool
 	unwritable, full, tooOld *mcp.Error
-	flying                   *calls.Record
+	flying, last             *calls.Record
 	stored                   []events.Event
 
 	// order is that of the frames that the handler sends.
@@ -64,7 +64,7 @@ func (r *rig) Upgraded() bool                              { return r.upgraded }
 func (r *rig) Enqueue(events.StepID, calls.Ticket)         {}
 func (r *rig) Dequeue(calls.Ticket)                        {}
 func (r *rig) Archive([]events.Event)                      {}
-func (r *rig) Append(record calls.Record)                  { r.flying = &record }
+func (r *rig) Append(record calls.Record)                  { r.flying, r.last = &record, &record }
 func (r *rig) ToHandler(_ string, frame wire.Frame)        { r.frames = append(r.frames, frame) }
 func (r *rig) Unseal(url string) (string, error)           { return url, nil }
 

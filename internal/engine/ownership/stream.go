@@ -56,8 +56,8 @@ type Stream struct {
 	level   mcp.Level
 
 	beginning Beginning
-	// byHandle says that the client named the call, by a handle or a key.
-	byHandle bool
+	// byHandle says that the client named the call, by a handle or a key, and byKey that it was a key.
+	byHandle, byKey bool
 
 	// awaited is the Try of the oldest attach that is still unanswered, or 0,
 	// and commanded that of the first to carry the whole command.
@@ -90,7 +90,7 @@ func (s *Stream) Open(now events.Time) {
 		s.env.ToCall(s.cluster.Node(), &Attach{Attach: s.opening, Beginning: b})
 		return
 	}
-	s.byHandle = true
+	s.byHandle, s.byKey = true, s.beginning != nil
 	s.attach(now)
 	s.commanded = s.try
 }
@@ -220,6 +220,8 @@ func (s *Stream) repeats(e events.Event) bool {
 
 func (s *Stream) refused(err *mcp.Error) {
 	switch {
+	case s.byKey && calls.Is(err, calls.ErrNotFound): // a refusal frees its key so soon that a stream can miss it
+		s.fail(mcp.Errorf(mcp.CodeUnavailable, "the call with this key was refused before it began, or has been erased: try again"))
 	case !s.reached, calls.Is(err, calls.ErrReplaced):
 		s.fail(err)
 	case err.Code != mcp.CodeUnavailable || s.env.Closed() != nil:
@@ -233,6 +235,12 @@ func (s *Stream) lose(why *mcp.Error) {
 		why = mcp.Errorf(mcp.CodeOutcomeUnknown, "the outcome of call %s is unknown, as this node lost touch with it: %s", s.call, why.Message)
 	}
 	s.fail(why)
+}
+
+// turnAway refuses a client whose call has never answered, and tells the call, which may yet be about to begin.
+func (s *Stream) turnAway(err *mcp.Error) {
+	s.send(&Detach{calls.TurnedAway})
+	s.fail(err)
 }
 
 func (s *Stream) fail(err *mcp.Error) {
@@ -263,9 +271,9 @@ func (s *Stream) watch(now events.Time) {
 	case closed != nil:
 		s.refused(closed)
 	case !s.reached && storeAway != nil && silent > 0:
-		s.fail(storeAway)
+		s.turnAway(storeAway)
 	case !s.reached && silent > reachTimeout:
-		s.fail(mcp.Errorf(mcp.CodeUnavailable, "no node answered for this call within %v: try again", reachTimeout))
+		s.turnAway(mcp.Errorf(mcp.CodeUnavailable, "no node answered for this call within %v: try again", reachTimeout))
 	case silent > silenceTimeout:
 		s.lose(mcp.Errorf(mcp.CodeUnavailable, "no node answered for this call within %v", silenceTimeout))
 	case s.remote() && s.owner != "" && s.cluster.Dead(s.owner, false):

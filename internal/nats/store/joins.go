@@ -45,7 +45,7 @@ func (s *Store) LoadJoin(ctx context.Context, key string) (Join, error) {
 	if err != nil {
 		return Join{}, err
 	}
-	msg, err := s.get(ctx, st.sessions, s.joinSubject(key), 0)
+	msg, err := s.last(ctx, st.sessions, s.joinSubject(key), s.subject("session", "absent"))
 	if err != nil {
 		return Join{}, ignore(err, ErrNotFound)
 	}

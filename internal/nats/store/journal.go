@@ -22,7 +22,7 @@ func (s *Store) Head(ctx context.Context, call string) (Head, error) {
 	if err != nil {
 		return Head{}, err
 	}
-	last, err := s.get(ctx, st.ofCall(call), s.callSubject(call), 0)
+	last, err := s.last(ctx, st.ofCall(call), s.callSubject(call), s.callSubject(call[:1]+"-absent"))
 	if err != nil {
 		return Head{}, err
 	}

@@ -4,6 +4,7 @@ package store
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"reflect"
@@ -11,9 +12,25 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/callstead/callstead/events"
 	"github.com/callstead/callstead/internal/test/testbed"
 )
+
+// A replacedLeader is first to answer some reads, and has nothing.
+type replacedLeader struct {
+	jetstream.Stream
+	answers int
+}
+
+func (l *replacedLeader) GetLastMsgForSubject(ctx context.Context, subject string) (*jetstream.RawStreamMsg, error) {
+	if l.answers > 0 {
+		l.answers--
+		return nil, jetstream.ErrMsgNotFound
+	}
+	return l.Stream.GetLastMsgForSubject(ctx, subject)
+}
 
 func TestTheFenceOnThreeReplicas(t *testing.T) {
 	urls := servers(t, 3)
@@ -21,6 +38,18 @@ func TestTheFenceOnThreeReplicas(t *testing.T) {
 	if replicas := a.streams.Load().calls[0].CachedInfo().Config.Replicas; replicas != 3 {
 		t.Fatalf("the journals have %d replicas", replicas)
 	}
+
+	t.Run("a replaced leader cannot hide a journal", func(t *testing.T) {
+		call := newCall(t)
+		if _, err := c.Head(t.Context(), call); !errors.Is(err, ErrNotFound) {
+			t.Fatalf("before the first write the head is %v", err)
+		}
+		want, journals := a.write(t, call, Head{}, &events.Started{}), c.streams.Load().calls[0]
+		journals.Stream = &replacedLeader{Stream: journals.Stream, answers: 2}
+		if got, err := c.Head(t.Context(), call); err != nil || got != want {
+			t.Errorf("the head is %+v, %v; want %+v", got, err, want)
+		}
+	})
 
 	t.Run("of racing writers one wins", func(t *testing.T) {
 		call := newCall(t)

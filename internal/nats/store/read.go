@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/callstead/callstead/events"
@@ -19,6 +20,27 @@ func (s *Store) get(ctx context.Context, stream jetstream.Stream, subject string
 	err = s.retry(ctx, whileReachable, func(ctx context.Context) error {
 		msg, err = getOnce(ctx, stream, subject, seq)
 		return err
+	})
+	return msg, err
+}
+
+// last returns the last message of subject, and [ErrNotFound] only if there truly is none.
+//
+// A leader that has been replaced answers reads until it finds that out, and lacks all that is newer.
+// It can store nothing, though. So an absence is confirmed by a write that NATS takes only if subject
+// is empty. That goes to spare, a subject of the same stream, and passes for an erased journal.
+func (s *Store) last(ctx context.Context, stream jetstream.Stream, subject, spare string) (msg *jetstream.RawStreamMsg, err error) {
+	err = s.retry(ctx, whileReachable, func(ctx context.Context) error {
+		msg, err = getOnce(ctx, stream, subject, 0)
+		if !errors.Is(err, ErrNotFound) || stream.CachedInfo().Config.Replicas == 1 {
+			return err
+		}
+		proof := &nats.Msg{Subject: spare, Header: replacing(time.Second)}
+		proof.Header[indexHeader] = (&Index{Finished: true, Erased: true}).header()
+		proof.Header.Set(jetstream.ExpectedLastSubjSeqSubjHeader, subject)
+		proof.Header.Set(jetstream.ExpectedLastSubjSeqHeader, "0")
+		_, err := s.publish(ctx, proof)
+		return cmp.Or(s.growIfFull(ctx, stream, err), ErrNotFound)
 	})
 	return msg, err
 }

@@ -37,7 +37,7 @@ func (s *Store) LoadSession(ctx context.Context, caller events.Caller, id string
 	if err != nil {
 		return nil, 0, err
 	}
-	msg, err := s.get(ctx, st.sessions, s.sessionSubject(caller, id), 0)
+	msg, err := s.last(ctx, st.sessions, s.sessionSubject(caller, id), s.subject("session", "absent"))
 	if err != nil {
 		return nil, 0, err
 	}

@@ -179,4 +179,10 @@ func (s *stream) ToCall(node string, request ownership.Request) {
 func (s *stream) Push(_ string, evs []events.Event, _ bool) { s.sink(slices.Clip(evs), nil) }
 func (s *stream) Fail(err *mcp.Error)                       { s.sink(nil, err) }
 func (s *stream) Closed() *mcp.Error                        { return nil }
-func (s *stream) StoreAway() *mcp.Error                     { return nil }
+
+func (s *stream) StoreAway() *mcp.Error {
+	if s.w.stormy && s.w.oneIn(10) {
+		return errStoreAway
+	}
+	return nil
+}
