@@ -116,7 +116,11 @@ func (v *clientWatch) wait(busy bool) bool {
 		if len(v.stream.Ready()) > 0 {
 			return true // an outcome that has come goes first
 		}
-		if !v.alone && v.detached == nil || !v.era.handOver() {
+		switch {
+		case (v.alone || v.detached != nil) && v.era.handOver():
+		case v.params.meta.key != nil: // a repeat finds the call, wherever it has got to
+			v.fail(errShuttingDown)
+		default:
 			v.fail(errCutShort)
 		}
 		return false

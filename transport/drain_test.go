@@ -130,3 +130,14 @@ func TestCallsThatOutlastTheDrainAreToldSo(t *testing.T) {
 		}
 	}
 }
+
+func TestAKeyedCallThatOutlastsTheDrainIsToldToComeBack(t *testing.T) {
+	f := newFleet(t, 1, transport.Config{})
+	c, g := f.dial(t, transports[1], modern, ""), f.newGate()
+	c.request("tools/call", with(g.quietCall(), "_meta", obj{"callstead/idempotencyKey": "k"}))
+	receive(t, g.entered)
+	over, cancel := context.WithCancel(t.Context())
+	cancel()
+	receive(t, f.nodes[0].drain(over, false))
+	c.await(c.lastID).wantError(t, mcp.CodeUnavailable, "connect again")
+}

@@ -100,7 +100,7 @@ func (c *conversation) ask(ctx context.Context, r request) (message, bool) {
 
 // try sends a request once. Anything after the response is noted too.
 func (c *conversation) try(ctx context.Context, r request) (response message, err error) {
-	if c.Style != check.State && c.has(check.Handle) {
+	if c.Style == check.Keyed || r.body["method"] != "tools/call" { // to leave any other request would cancel its call
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, patience)
 		defer cancel()

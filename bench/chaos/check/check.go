@@ -135,6 +135,14 @@ func (j judge) refusedUnbegun(failure Event) bool {
 	return passing && len(j.effects) == 0 && !j.run.Graceful && len(j.faultsDuring(j.Events[0].At, failure.At)) > 0
 }
 
+// failure returns the error that ended the call. A node whose grace time runs out before the client
+// has a handle says so, but that ends only the request: the call is judged like any other that was cut off.
+func (j judge) failure() (Event, bool) {
+	e, failed := j.first(Error, "")
+	cutOff := e.Code == codeOutcomeUnknown && !j.has(Handle) && strings.Contains(e.Text, "shut down before the call finished")
+	return e, failed && !cutOff
+}
+
 func (j judge) wantedResult() string {
 	switch {
 	case j.IsGenerated():
@@ -153,7 +161,7 @@ func (j judge) outcome() {
 			j.violated(WrongResult, "got %q, want %q", j.comparable(e.Text), j.wantedResult())
 		}
 	}
-	failure, failed := j.first(Error, "")
+	failure, failed := j.failure()
 	switch {
 	case j.has(GaveUp):
 		j.violated(Hung, "the client gave up at %v", j.Events[len(j.Events)-1].At)

@@ -14,6 +14,7 @@ import (
 //	+step: a ledger line    ?field, !field: a question, its answer    3: progress
 //	=: the right result     /: the request breaks    .: a second passes
 //	kill, freeze, drain: a fault of one second
+//	halted: the node says that it has shut down
 func story(style Style, tool, words string) Evidence {
 	call := Call{ID: "c1", Tool: tool, Style: style, N: 2, Delay: 100 * time.Millisecond, Quantity: 4, Confirm: true}
 	var (
@@ -40,6 +41,8 @@ func story(style Style, tool, words string) Evidence {
 			request++
 		case word == "=":
 			note(Event{Kind: Result, For: "c1", Text: map[string]string{Order: "ordered 4 of c1", Notify: "notified c1"}[tool]})
+		case word == "halted":
+			note(Event{Kind: Error, Code: codeOutcomeUnknown, Text: "the node shut down before the call finished"})
 		case word == "/":
 			note(Event{Kind: Break})
 			request++
@@ -93,6 +96,9 @@ func TestStories(t *testing.T) {
 
 		{"a call breaks off before it has a handle", State, Order, "+reserve kill /", ""},
 		{"but not in a rolling restart", State, Order, "+reserve drain /", Noticed},
+		{"a node runs out of grace before the call has a handle", State, Order, "+reserve kill halted", ""},
+		{"nor may that be in a rolling restart", State, Order, "+reserve drain halted", Noticed},
+		{"nor with a handle", Keyed, Order, "handle +reserve kill halted", Lost},
 		{"a draining node turns a call away", State, Order, "drain /", ""},
 		{"a call with a handle has no outcome", State, Order, asked + "/", Lost},
 		{"unless the run was interrupted", State, Order, asked + "/ quit", ""},

@@ -177,7 +177,8 @@ func (j judge) stepRuns(step string, p proof) {
 
 // unattended reports whether a generated call began a step, and its client left without an outcome.
 func (j judge) unattended() bool {
-	return j.reference != nil && len(j.effects) > 0 && !j.has(Result) && !j.has(Error) && !j.has(GaveUp) && !j.has(Quit)
+	_, failed := j.failure()
+	return j.reference != nil && len(j.effects) > 0 && !j.has(Result) && !failed && !j.has(GaveUp) && !j.has(Quit)
 }
 
 // missingSteps returns what an unattended call still has to run. That is every
