@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"context"
+	"crypto/tls"
 	"io"
 	"log/slog"
 	"net"
@@ -39,7 +41,7 @@ func (l *boundedListener) Accept() (net.Conn, error) {
 		}
 		if l.open.Load() < l.limit {
 			l.open.Add(1)
-			return &countedConn{TCPConn: conn, open: &l.open}, nil
+			return &countedConn{TCPConn: conn, open: &l.open, cancel: func(error) {}}, nil
 		}
 		l.warning.Do(func() {
 			l.log.Warn("refusing connections past --max-connections", "address", l.Addr(), "limit", l.limit)
@@ -60,11 +62,23 @@ type countedConn struct {
 	*net.TCPConn
 	open   *atomic.Int64
 	closed atomic.Bool
+	cancel context.CancelCauseFunc
+}
+
+// connContext ends with [net.ErrClosed] if the node closes the connection. net/http takes one for idle
+// until it has read the request, so it may close it under a call, which is not the client's cancel.
+func connContext(ctx context.Context, conn net.Conn) context.Context {
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
+	ctx, conn.(*countedConn).cancel = context.WithCancelCause(ctx)
+	return ctx
 }
 
 func (c *countedConn) Close() error {
 	if !c.closed.Swap(true) {
 		c.open.Add(-1)
+		c.cancel(net.ErrClosed)
 	}
 	return c.TCPConn.Close()
 }

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"bufio"
+	"context"
+	"errors"
 	"io"
 	"log/slog"
 	"net"
@@ -40,4 +42,24 @@ func TestAConnectionPastTheLimitIsRefusedUntilOneIsIdle(t *testing.T) {
 	}
 	bed.Must(ask(first))
 	bed.Eventually(func() error { return ask(connect()) })
+}
+
+func TestARequestCanTellThatTheNodeClosedItsConnection(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	log := slog.New(slog.DiscardHandler)
+	port, causes := newFront(newBoundedListener(listener, 1, log), nil), make(chan error, 1)
+	port.serve(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		port.server.Close()
+		<-r.Context().Done()
+		causes <- context.Cause(r.Context())
+	}), time.Minute, log, make(chan error, 1))
+	if response, err := http.Get(port.url); err == nil {
+		response.Body.Close()
+	}
+	if cause := <-causes; !errors.Is(cause, net.ErrClosed) {
+		t.Errorf("the request ended with %v", cause)
+	}
 }

@@ -92,6 +92,7 @@ func newFront(listener *boundedListener, secure *tls.Config) *front {
 		address.IP = net.IPv4(127, 0, 0, 1)
 	}
 	f := &front{listener: listener, url: "http://" + address.String()}
+	f.server.ConnContext = connContext
 	listener.closeIdle = func() {
 		f.server.SetKeepAlivesEnabled(false) // the only way to make net/http close them and go on serving
 		f.server.SetKeepAlivesEnabled(true)

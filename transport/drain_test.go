@@ -3,6 +3,7 @@ package transport_test
 import (
 	"context"
 	"errors"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"sync/atomic"
@@ -140,4 +141,17 @@ func TestAKeyedCallThatOutlastsTheDrainIsToldToComeBack(t *testing.T) {
 	cancel()
 	receive(t, f.nodes[0].drain(over, false))
 	c.await(c.lastID).wantError(t, mcp.CodeUnavailable, "connect again")
+}
+
+func TestAConnectionThatTheServerClosesDoesNotCancelItsCall(t *testing.T) {
+	f := newFleet(t, 1, transport.Config{})
+	conn, closeConn := context.WithCancelCause(t.Context())
+	web := httptest.NewUnstartedServer(f.nodes[0].Handler())
+	web.Config.BaseContext = func(net.Listener) context.Context { return conn }
+	web.Start()
+	defer web.Close()
+	c, g := (&fleet{nodes: []node{{url: web.URL}}}).dial(t, "http", modern, ""), f.newGate()
+	c.post(c.text(1, "tools/call", g.call())).until(t, "params.progress")
+	closeConn(net.ErrClosed)
+	wantCause(t, g, "no handle") // with one, it would go on
 }

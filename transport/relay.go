@@ -1,6 +1,9 @@
 package transport
 
 import (
+	"context"
+	"errors"
+	"net"
 	"net/http"
 
 	"github.com/callstead/callstead/events"
@@ -75,13 +78,16 @@ func (r *relay) follow() {
 		}
 		// While events keep coming, they share a write.
 		if busy := len(evs) > 0; !busy && r.out.flush() != nil || !watch.wait(busy) {
-			if !r.ended {
+			if !r.ended && !r.cutByServer() {
 				parting = r.era.parting()
 			}
 			return
 		}
 	}
 }
+
+// cutByServer reports whether the HTTP server has closed the connection, and not the client.
+func (r *relay) cutByServer() bool { return r.alone && errors.Is(context.Cause(r.ctx), net.ErrClosed) }
 
 func (r *relay) relay(e events.Event) {
 	fresh := r.cursor.Advance(e)
