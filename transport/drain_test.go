@@ -139,7 +139,9 @@ func TestAKeyedCallThatOutlastsTheDrainIsToldToComeBack(t *testing.T) {
 	receive(t, g.entered)
 	over, cancel := context.WithCancel(t.Context())
 	cancel()
-	receive(t, f.nodes[0].drain(over, false))
+	if err := receive(t, f.nodes[0].drain(over, false)); !errors.Is(err, context.Canceled) {
+		t.Errorf("Shutdown returned %v", err)
+	}
 	c.await(c.lastID).wantError(t, mcp.CodeUnavailable, "connect again")
 }
 
