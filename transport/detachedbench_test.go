@@ -23,16 +23,18 @@ import (
 // BenchmarkDetached compares the processor time of a call with one step, whether it is
 // durable or detached too. The store is on disk, in the same process, and is counted.
 func BenchmarkDetached(b *testing.B) {
-	for _, callers := range []int{1, 64} {
-		for _, tool := range []call.Tool{{Name: "durable", Durable: true}, {Name: "detached", Durable: true, Detached: true}} {
-			b.Run(fmt.Sprintf("%s/callers=%d", tool.Name, callers), func(b *testing.B) { benchmarkOneStep(b, tool, callers) })
+	for _, fsync := range []bool{false, true} {
+		for _, callers := range []int{1, 64} {
+			for _, tool := range []call.Tool{{Name: "durable", Durable: true}, {Name: "detached", Durable: true, Detached: true}} {
+				b.Run(fmt.Sprintf("%s/callers=%d/fsync=%v", tool.Name, callers, fsync), func(b *testing.B) { benchmarkOneStep(b, tool, callers, fsync) })
+			}
 		}
 	}
 }
 
-func benchmarkOneStep(b *testing.B, definition call.Tool, callers int) {
+func benchmarkOneStep(b *testing.B, definition call.Tool, callers int, fsync bool) {
 	var config cluster.NodeConfig
-	config.Embedded.DataDir = b.TempDir()
+	config.Embedded.DataDir, config.Embedded.Fsync = b.TempDir(), fsync
 	f := startFleet(b, 1, config)
 	var steps, next atomic.Int64
 	call.AddTool(f.nodes[0].registry, definition, func(c *call.Context, _ obj) (string, error) {

@@ -52,13 +52,17 @@ func (s *Store) leastBatch(stream string, replicas int) int {
 }
 
 // mayBatch is false for a roll-up that a loss of power could leave half done: see rollup.go.
+// What a join record replaces has served its purpose, and may be lost.
 func (p *pipeline) mayBatch(w *write) bool {
 	return p.shard.batches.Load() && (w.keep == 0 || w.noted || p.shard.CachedInfo().Config.Replicas > 1)
 }
 
+// recurs reports whether the writer is likely to be back with another write.
+func (w *write) recurs() bool { return w.keep == 0 && w.join == nil }
+
 func (b *batch) add(w *write) {
 	b.writes = append(b.writes, w)
-	if w.keep == 0 {
+	if w.recurs() {
 		b.awaited--
 	}
 }
@@ -67,7 +71,7 @@ func (b *batch) add(w *write) {
 func (b *batch) await(f flight) {
 	returning := 0
 	for _, w := range f.writes {
-		if w.keep == 0 {
+		if w.recurs() {
 			returning++
 		}
 	}

@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -22,10 +23,9 @@ func batching(t *testing.T, url, name string) *node {
 	return n
 }
 
-// appendTogether makes the next write of each journal, all in one batch.
-func (n *node) appendTogether(t *testing.T, ids []string, heads []Head) []error {
-	p := n.streams.Load().calls[0].pipeline
-	must(t, testbed.Eventually(t.Context(), func() error { // keep the pipeline from starting until all are queued
+// hold keeps a pipeline from starting, so that writes gather until the test runs it.
+func hold(t *testing.T, p *pipeline) {
+	must(t, testbed.Eventually(t.Context(), func() error {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if p.running {
@@ -34,6 +34,12 @@ func (n *node) appendTogether(t *testing.T, ids []string, heads []Head) []error 
 		p.running = true
 		return nil
 	}))
+}
+
+// appendTogether makes the next write of each journal, all in one batch.
+func (n *node) appendTogether(t *testing.T, ids []string, heads []Head) []error {
+	p := n.streams.Load().calls[0].pipeline
+	hold(t, p)
 	errs := make([]error, len(ids))
 	var writing sync.WaitGroup
 	writing.Add(len(ids))
@@ -85,6 +91,74 @@ func TestEachWriteOfABatchLearnsItsOwnSequenceAndKeepsItsFence(t *testing.T) {
 			wantHeads(1, false)
 			if evs, _ := b.read(t, ids[1]); len(evs) != 3 {
 				t.Errorf("three writes left %d events", len(evs))
+			}
+		})
+	}
+}
+
+// joinTogether runs write for each key, so that all the join records meet in one batch.
+func (n *node) joinTogether(t *testing.T, keys []string, write func(i int) error) []error {
+	p := n.streams.Load().joins.pipeline
+	hold(t, p)
+	errs := make([]error, len(keys))
+	var writing sync.WaitGroup
+	for i := range keys {
+		writing.Go(func() { errs[i] = write(i) })
+	}
+	must(t, testbed.Eventually(t.Context(), func() error {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if len(p.queue) < len(keys) {
+			return errors.New("some writes are still to come")
+		}
+		return nil
+	}))
+	go p.run()
+	writing.Wait()
+	return errs
+}
+
+func TestJoinRecordsShareABatchAndOnlyOneOfTwoUnderAKeyIsStored(t *testing.T) {
+	for _, size := range []int{1, 3} {
+		t.Run(strconv.Itoa(size), func(t *testing.T) {
+			a, ctx := batching(t, servers(t, size)[0], "a"), t.Context()
+			ids, joins := manyCalls(20), make([]Join, 20)
+			keys := slices.Clone(ids)
+			save := func(i int) (err error) {
+				joins[i], err = a.SaveJoin(ctx, keys[i], ids[i], 0)
+				return err
+			}
+			wantStored := func(key string, want Join) {
+				t.Helper()
+				if got, err := a.LoadJoin(ctx, key); err != nil || got.Call != want.Call || want.Seq != 0 && got != want {
+					t.Errorf("the store has %+v (%v), want %+v", got, err, want)
+				}
+			}
+			must(t, errors.Join(a.joinTogether(t, keys, save)...))
+			for i, key := range keys {
+				wantStored(key, joins[i])
+			}
+			last, err := a.get(ctx, a.streams.Load().sessions, a.joinSubject(keys[0]), 0)
+			if err != nil || last.Header.Get(batchIDHeader) == "" {
+				t.Errorf("the record %+v (%v) came in no batch", last, err)
+			}
+
+			must(t, errors.Join(a.joinTogether(t, keys, func(i int) error { return a.RemoveJoin(ctx, keys[i], joins[i].Seq) })...))
+			for i, key := range keys {
+				wantStored(key, Join{})
+				keys[i] = "pair" + strconv.Itoa(i/2)
+			}
+
+			errs := a.joinTogether(t, keys, save)
+			for i := 0; i < len(keys); i += 2 {
+				winner, loser := i, i+1
+				if errs[winner] != nil {
+					winner, loser = loser, winner
+				}
+				if errs[winner] != nil || !errors.Is(errs[loser], ErrFenced) {
+					t.Errorf("two writes under one key gave %v and %v, want one fenced", errs[winner], errs[loser])
+				}
+				wantStored(keys[i], joins[winner])
 			}
 		})
 	}

@@ -99,12 +99,13 @@ func (s *Store) poll(ctx context.Context) error {
 		stream.batches.Store(info.Config.AllowAtomicPublish)
 		stream.bytes.Add(int64(info.State.Bytes) - known) // what was counted meanwhile may be missing from the answer
 	}
-	sessions, err := s.state(ctx, st.sessions)
+	sessions, err := s.info(ctx, st.sessions)
 	if err != nil {
 		return err
 	}
-	s.sessionBytes.Store(int64(sessions.Bytes))
-	s.sessions.Add(int64(sessions.NumSubjects) - counted) // a session counted meanwhile may be missing from the answer
+	st.joins.batches.Store(sessions.Config.AllowAtomicPublish)
+	s.sessionBytes.Store(int64(sessions.State.Bytes))
+	s.sessions.Add(int64(sessions.State.NumSubjects) - counted) // a session counted meanwhile may be missing from the answer
 	now := time.Now().UnixNano()
 	s.polledAt.Store(now)
 	s.connectedAt.Store(now)

@@ -55,10 +55,10 @@ func (s *Store) LoadJoin(ctx context.Context, key string) (Join, error) {
 // SaveJoin makes repeats join call, in place of the record stored at after. It
 // fails with [ErrFenced] if that is not the last.
 func (s *Store) SaveJoin(ctx context.Context, key, call string, after uint64) (Join, error) {
-	st, err := s.opened()
-	if err == nil {
-		err = s.RaiseFormat(ctx)
+	if err := s.Reachable(); err != nil {
+		return Join{}, err
 	}
+	err := s.RaiseFormat(ctx)
 	if err != nil {
 		return Join{}, err
 	}
@@ -68,19 +68,32 @@ func (s *Store) SaveJoin(ctx context.Context, key, call string, after uint64) (J
 		msg.Header = replacing(0)
 	}
 	msg.Header.Set(joinHeader, call+" "+strconv.FormatInt(int64(join.Since), 10))
-	join.Seq, err = s.append(ctx, st.sessions, msg, after, whileReachable)
+	join.Seq, err = s.writeJoin(ctx, msg, after, whileReachable)
 	return join, err
 }
 
 // RemoveJoin removes the record stored at seq, and leaves a later one alone.
 func (s *Store) RemoveJoin(ctx context.Context, key string, seq uint64) error {
+	// An empty record that expires at once costs the store far less than a purge.
+	_, err := s.writeJoin(ctx, &nats.Msg{Subject: s.joinSubject(key), Header: replacing(time.Second)}, seq, throughOutages)
+	return ignore(err, ErrFenced)
+}
+
+// writeJoin is [Store.append] by way of a pipeline, so that the join records which wait for the disk together share a sync.
+func (s *Store) writeJoin(ctx context.Context, msg *nats.Msg, after uint64, p policy) (seq uint64, err error) {
 	st, err := s.opened()
 	if err != nil {
-		return err
+		return 0, err
 	}
-	// An empty record that expires at once costs the store far less than a purge.
-	_, err = s.append(ctx, st.sessions, &nats.Msg{Subject: s.joinSubject(key), Header: replacing(time.Second)}, seq, throughOutages)
-	return ignore(err, ErrFenced)
+	ended := make(chan struct{})
+	w := newWrite(ctx, "", after, Index{}, func(head Head, failure error) {
+		seq, err = head.Seq, failure
+		close(ended)
+	})
+	w.join, w.policy = msg, p
+	st.joins.pipeline.add(w)
+	<-ended
+	return seq, err
 }
 
 // ScanJoins returns, by key, the join records that name a call and that keep accepts.

@@ -14,7 +14,7 @@ import (
 // maxPipelined is the size from which a write goes alone. Staging it in a batch would cost more than its own sync.
 const maxPipelined = 64 << 10
 
-// A pipeline makes the first try of the writes to one stream of journals. One goroutine sends
+// A pipeline makes the first try of the writes to one stream of journals or join records. One goroutine sends
 // them all and takes their acknowledgements, so a write that goes well costs no goroutine and no
 // timer. Any other is left to [Store.writeAlone], which finds out what has become of it.
 type pipeline struct {
@@ -22,7 +22,7 @@ type pipeline struct {
 	shard *shard
 
 	mu sync.Mutex
-	// queue needs no bound of its own: a call has one write at a time.
+	// queue needs no bound of its own: a call, or the request that starts one, has one write at a time.
 	queue   []*write
 	running bool
 	queued  chan struct{}
@@ -198,7 +198,9 @@ func (p *pipeline) answer() {
 	if log := p.store.cfg.Receipts; log != nil {
 		p.receipts = p.receipts[:0]
 		for _, w := range p.stored {
-			p.receipts = append(p.receipts, w.receipt())
+			if w.join == nil {
+				p.receipts = append(p.receipts, w.receipt())
+			}
 		}
 		log.Add(p.receipts...)
 	}

@@ -25,7 +25,7 @@ const (
 	codeStoreFailed = 10077
 )
 
-// A shard is one stream of journals.
+// A shard is one stream of journals, or the stream that holds the join records.
 type shard struct {
 	jetstream.Stream
 	// bytes is its size at the last poll, plus what this node has written since.

@@ -38,6 +38,8 @@ type streams struct {
 
 	meta, sessions, history, approvals, locks jetstream.Stream
 	calls                                     []*shard
+	// joins is the stream of the sessions again.
+	joins *shard
 }
 
 func (st *streams) ofCall(id string) *shard { return st.calls[st.shardOf(id)] }
@@ -100,8 +102,15 @@ func (s *Store) Open(ctx context.Context) error {
 		}
 		return stream
 	}
+	ensureShard := func(config jetstream.StreamConfig) *shard {
+		config.AllowAtomicPublish = s.cfg.Fsync
+		stream := &shard{Stream: ensure(config)}
+		stream.pipeline = s.newPipeline(stream, s.leastBatch(config.Name, replicas))
+		return stream
+	}
 	st := &streams{meta: ensure(config)}
-	st.sessions = ensure(s.journalConfig("SESSIONS", 2*s.cfg.JournalBytes, s.subject("session", ">")))
+	st.joins = ensureShard(s.journalConfig("SESSIONS", 2*s.cfg.JournalBytes, s.subject("session", ">")))
+	st.sessions = st.joins.Stream
 	st.approvals = ensure(s.journalConfig("APPROVALS", s.cfg.JournalBytes/4, s.subject("approval", ">")))
 	st.locks = ensure(s.journalConfig("LOCKS", s.cfg.JournalBytes, s.subject("lock", ">")))
 	history := s.config("HISTORY", s.cfg.HistoryBytes, s.subject("history"))
@@ -112,11 +121,7 @@ func (s *Store) Open(ctx context.Context) error {
 		for i := n; i < MaxShards; i += shards {
 			subjects = append(subjects, s.subject("call", shardTokens[i:i+1], "*"))
 		}
-		journals := s.journalConfig("CALLS_"+strconv.Itoa(n), s.share(shards), subjects...)
-		journals.AllowAtomicPublish = s.cfg.Fsync
-		stream := &shard{Stream: ensure(journals)}
-		stream.pipeline = s.newPipeline(stream, s.leastBatch(journals.Name, replicas))
-		st.calls = append(st.calls, stream)
+		st.calls = append(st.calls, ensureShard(s.journalConfig("CALLS_"+strconv.Itoa(n), s.share(shards), subjects...)))
 	}
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -57,7 +58,7 @@ func (s *Store) Write(ctx context.Context, request Write, done func(Head, error)
 	}()
 }
 
-// A write is a record on its way into a journal. It is reused once it has ended.
+// A write is a record on its way into a journal, or a join record. It is reused once it has ended.
 type write struct {
 	ctx   context.Context
 	call  string
@@ -71,6 +72,10 @@ type write struct {
 	keep     time.Duration
 	replaced *Index
 	noted    bool
+
+	// join is the whole message of a join record, and policy says for how long that is tried.
+	join   *nats.Msg
+	policy policy
 
 	// id names the write once it has been tried, and seq is its message once it is stored.
 	id  string
@@ -119,9 +124,14 @@ func (s *Store) send(w *write) {
 
 // describe makes msg the message of a write that needs only one.
 func (s *Store) describe(msg *nats.Msg, w *write) {
+	fence(msg.Header, w.id, w.after)
+	if w.join != nil {
+		msg.Subject, msg.Data = w.join.Subject, nil
+		maps.Copy(msg.Header, w.join.Header)
+		return
+	}
 	msg.Subject, msg.Data = s.callSubject(w.call), w.data
 	msg.Header[indexHeader] = w.index.header()
-	fence(msg.Header, w.id, w.after)
 	if w.keep > 0 {
 		setReplacing(msg.Header, w.keep)
 	}
@@ -130,14 +140,17 @@ func (s *Store) describe(msg *nats.Msg, w *write) {
 // writeAlone takes a write to its end on a goroutine of its own, in as many messages and tries as it needs.
 func (s *Store) writeAlone(stream *shard, w *write) {
 	var err error
-	if size := s.chunkSize(); len(w.data) > size {
+	msg := &nats.Msg{Header: nats.Header{}}
+	s.describe(msg, w)
+	switch size := s.chunkSize(); {
+	case w.join != nil:
+		w.seq, err = s.append(w.ctx, stream.Stream, msg, w.after, w.policy)
+	case len(w.data) > size:
 		err = s.writeParts(stream, w, size)
-	} else {
-		msg := &nats.Msg{Header: nats.Header{}}
-		s.describe(msg, w)
+	default:
 		w.seq, err = s.appendTo(stream, w, msg, w.after)
 	}
-	if err == nil {
+	if err == nil && w.join == nil {
 		s.addReceipt(w.receipt())
 	}
 	w.end(err)
