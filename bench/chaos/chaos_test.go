@@ -40,7 +40,7 @@ func TestPromisesHoldThroughEveryKindOfFault(t *testing.T) {
 	if len(r.Violations) > 0 {
 		t.Errorf("broken: %q", r.Broken())
 	}
-	if len(r.Faults) != 8 || r.Interrupted == 0 || r.Unattended == 0 || r.Trespasses == 0 || r.Locks == 0 {
+	if len(r.Faults) != 8 || r.Interrupted == 0 || r.Unattended == 0 || r.Trespasses == 0 || r.Locks == 0 || r.Detached == 0 {
 		t.Error("the run was too gentle to prove anything")
 	}
 }

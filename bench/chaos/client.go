@@ -14,8 +14,8 @@ import (
 
 const (
 	// patience is how long a client waits on one request before it tries another
-	// node. Only one with just a requestState waits for ever: hanging up would
-	// cancel its call.
+	// node. Only one without a key or a task waits for ever: hanging up would cancel
+	// its call, or could lose a detached call's result after that has been written.
 	patience = 3 * time.Second
 	// retryPause is between the tries of a request, and the polls of a task.
 	retryPause = 50 * time.Millisecond
@@ -31,6 +31,7 @@ type client struct {
 	caller   int
 	rng      *rand.Rand
 	programs []uint32
+	detaches bool   // the server has a detached tool
 	session  string // legacy; kept through every fault, as real clients do
 }
 
@@ -49,6 +50,8 @@ func (c *client) drawCall(id string) check.Call {
 		call.Tool, call.Program = []string{check.Generated, check.GeneratedOnWorker}[kind%2], c.programs[c.rng.IntN(len(c.programs))]
 		if c.rng.IntN(4) == 0 {
 			call.Leaves, call.Style = true, []check.Style{check.State, check.State, check.State, check.Task}[c.rng.IntN(4)]
+		} else if c.rng.IntN(4) == 0 && c.detaches {
+			call.Tool, call.Style = check.GeneratedDetached, check.Repeat
 		}
 	}
 	return call
@@ -73,7 +76,7 @@ func (c *client) callOnce(ctx context.Context, r *recorder, call check.Call) {
 type quirks struct {
 	thinking time.Duration // before each answer
 	trespass bool          // another caller tries the handle
-	repeat   bool          // the last modern request is sent once more
+	repeat   bool          // the last modern request is sent once more, or the call is repeated after a pending reply
 }
 
 // A conversation is one call from the client's side.
@@ -81,6 +84,8 @@ type conversation struct {
 	*client
 	*transcript
 	quirks
+	// pending is the handle of a pending reply, with which the client waits.
+	pending string
 }
 
 // unrecorded returns a conversation for the run's own requests, which are no part of the evidence.

@@ -62,12 +62,18 @@ type setup struct {
 // journalSize is the limit of a store that is to be filled.
 const journalSize = 8 << 20
 
-func setupFor(mode, program string) setup {
+// detaches reports whether the run has detached calls, which an earlier commit may lack.
+func (o options) detaches() bool { return o.commit == "" }
+
+func (o options) setup(program string) setup {
 	s := setup{program: program}
-	if mode != "zombie" {
+	if o.mode != "zombie" {
 		s.nodeFlags = []string{"--suspend-after", "100ms"}
 	}
-	if mode == "random" {
+	if o.detaches() {
+		s.nodeFlags = append(s.nodeFlags, "--detach", check.GeneratedDetached, "--reply-within", "1s")
+	}
+	if o.mode == "random" {
 		// Limits that a fault of a few seconds exceeds.
 		s.nodeFlags = append(s.nodeFlags, "--queue-timeout", "500ms", "--worker-restart-timeout", "500ms",
 			"--journal-size", fmt.Sprint(journalSize), "--retention", (hangLimit + patience).String(), "--history-size", "16MiB", "--grace", "4s")

@@ -12,7 +12,7 @@ const modernVersion = "2026-07-28"
 
 // modern plays a call round by round, or as a task if the server makes it one.
 func (c *conversation) modern(ctx context.Context) {
-	if c.Style == check.Keyed {
+	if c.Style == check.Keyed || c.Style == check.Repeat {
 		c.gotHandle()
 	}
 	var round object
@@ -28,9 +28,14 @@ func (c *conversation) modern(ctx context.Context) {
 			c.gotHandle()
 			c.poll(ctx, m.Result.TaskID)
 			return
+		case m.Result.Meta.Pending.Call != "":
+			round = nil
+			if !c.repeat {
+				c.pending = m.Result.Meta.Pending.Call
+			}
 		case m.Result.ResultType != "input_required":
 			c.sawOutcome(m, m.Result, nil)
-			if !c.repeat || !c.has(check.Handle) {
+			if !c.repeat || !c.has(check.Handle) || c.Style == check.Repeat { // which would now start a new call
 				return
 			}
 			c.repeat = false
@@ -129,9 +134,13 @@ func (c *conversation) try(ctx context.Context, r request) (response message, er
 }
 
 func (c *conversation) round(continuation object) request {
-	p := c.toolCall(c.meta())
+	tool, p := c.Tool, c.toolCall(c.meta())
+	if c.pending != "" {
+		tool = "callstead_wait"
+		p["name"], p["arguments"] = tool, object{"call": c.pending}
+	}
 	maps.Copy(p, continuation)
-	return c.modernRequest("tools/call", c.Tool, p)
+	return c.modernRequest("tools/call", tool, p)
 }
 
 func (c *conversation) meta() object {

@@ -37,7 +37,7 @@ func (o options) run(ctx context.Context) error {
 	var all sync.WaitGroup
 	errs := make([]error, o.clusters)
 	for n := range o.clusters {
-		all.Go(func() { errs[n] = o.runCluster(ctx, n, setupFor(o.mode, program), &total) })
+		all.Go(func() { errs[n] = o.runCluster(ctx, n, o.setup(program), &total) })
 	}
 	all.Wait()
 	return errors.Join(errs...)
@@ -78,7 +78,7 @@ func (o options) runCluster(ctx context.Context, n int, s setup, total *tally) (
 	if err := r.runReferences(ctx, c, s.program, programs); err != nil {
 		return err
 	}
-	stopClients := o.startClients(ctx, r, client{nodes: c.nodes, programs: programs}, n, rng)
+	stopClients := o.startClients(ctx, r, client{nodes: c.nodes, programs: programs, detaches: o.detaches()}, n, rng)
 	evidence.Faults, err = o.inflict(ctx, r, c, rng, total)
 	stopClients()
 	if err == nil {

@@ -22,7 +22,7 @@ func summary(r check.Report) string {
 		faults = append(faults, fmt.Sprint(r.Faults[action], " ", action))
 	}
 	fmt.Fprintf(w, "faults\t%s\n", strings.Join(faults, ", "))
-	fmt.Fprintf(w, "calls\t%d, of which %d ran generated handlers\n", r.Calls, r.Generated)
+	fmt.Fprintf(w, "calls\t%d, of which %d ran generated handlers, %d of them detached\n", r.Calls, r.Generated, r.Detached)
 	fmt.Fprintf(w, "  finished\t%d, of which %d after a broken request\n", r.Finished, r.Interrupted)
 	fmt.Fprintf(w, "  went on without a client\t%d\n", r.Unattended)
 	fmt.Fprintf(w, "  outcome unknown\t%d, none of them durable\n", r.Unknown)

@@ -45,6 +45,10 @@ type result struct {
 	RequestState  string
 	InputRequests map[string]struct{ Params params }
 
+	Meta struct {
+		Pending struct{ Call string } `json:"callstead/pending"`
+	} `json:"_meta"`
+
 	Tools []struct{ Name string }
 
 	TaskID string

@@ -40,6 +40,7 @@ type Report struct {
 	NoHandle    int `json:"no_handle"`   // refused or cut off, and not known to have gone on
 	Unattended  int `json:"unattended"`  // began a step, lost its client, and went on
 	Generated   int `json:"generated"`   // of all calls, those that ran a generated program
+	Detached    int `json:"detached"`    // of those, the calls of a detached tool
 	Repeats     int `json:"repeats"`     // second runs of steps that a fault may have caught in flight
 	Locks       int `json:"locks"`       // times that a call entered a lock
 	Trespasses  int `json:"trespasses"`  // tries at another caller's handle
@@ -91,6 +92,9 @@ func (r *Report) add(run *Run, effects ledger) {
 				continue
 			}
 			r.Generated++
+		}
+		if call.Tool == GeneratedDetached {
+			r.Detached++
 		}
 		r.Calls++
 		j.outcome()

@@ -29,6 +29,7 @@ const (
 	State  Style = "state"  // requestState
 	Keyed  Style = "keyed"  // an idempotency key, and requestState
 	Task   Style = "task"   // a task id
+	Repeat Style = "repeat" // the same request again, which joins a detached call; or requestState, or callstead_wait
 )
 
 // The tools. The first two are the demo's, and the others run generated programs.
@@ -37,6 +38,7 @@ const (
 	Notify            = "notify"
 	Generated         = "generated"
 	GeneratedOnWorker = "generated_on_worker"
+	GeneratedDetached = "generated_detached"
 )
 
 // The questions of order, by their field.
@@ -63,7 +65,7 @@ type Call struct {
 }
 
 // IsGenerated reports whether the call runs a generated program.
-func (c Call) IsGenerated() bool { return c.Tool == Generated || c.Tool == GeneratedOnWorker }
+func (c Call) IsGenerated() bool { return c.Tool != Order && c.Tool != Notify }
 
 // A Kind says what an event was.
 type Kind string

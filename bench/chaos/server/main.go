@@ -15,10 +15,11 @@ import (
 	"github.com/callstead/callstead/cli"
 )
 
-// The names of the generated tools. They differ only in who offers them.
+// The names of the generated tools. They differ only in who offers them, and in that the nodes detach the last.
 const (
 	anywhere = "generated"
 	onWorker = "generated_on_worker"
+	detached = "generated_detached"
 )
 
 // role is "worker", "node" for a node that runs handlers, or empty for one that does not.
@@ -28,6 +29,7 @@ func main() {
 	tools := call.NewRegistry("chaos", "1")
 	if role != "" {
 		call.AddTool(tools, call.Tool{Name: anywhere, Durable: true, Task: call.TaskOptional}, generated)
+		call.AddTool(tools, call.Tool{Name: detached, Durable: true}, generated)
 		call.AddTool(tools, call.Tool{Name: "ballast", Durable: true, Private: true}, ballast)
 	}
 	if role == "worker" {
