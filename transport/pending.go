@@ -89,7 +89,7 @@ func pendingResult(situation, call, link string, round int) []byte {
 
 // notYetFound is the pending reply for a call that no node has answered for so far.
 func notYetFound(call string, round int) []byte {
-	return pendingResult("The server is still looking for the call, which may be moving from a node that stopped. Nothing that you asked of it just now is sure to have been done.", call, "", round)
+	return pendingResult("The server is still looking for the call, which may be moving from a node that stopped, or its store may be away for a moment. Nothing that you asked of it just now is sure to have been done.", call, "", round)
 }
 
 func wasCancelled(tool string) []byte {

@@ -2,7 +2,6 @@ package transport
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,10 +16,15 @@ import (
 	"github.com/callstead/callstead/internal/engine/handle"
 	"github.com/callstead/callstead/internal/protocol/question"
 	"github.com/callstead/callstead/internal/protocol/wire"
+	"github.com/callstead/callstead/mcp"
 )
 
-// leastLookup is the time that finding a call gets even under a shorter --reply-within, so that a wrong handle is told as such.
-const leastLookup = time.Second
+const (
+	// leastLookup is the time that finding a call gets even under a shorter --reply-within, so that a wrong handle is told as such.
+	leastLookup = time.Second
+	// lookupPause is between the tries to find a call while the store is away.
+	lookupPause = 250 * time.Millisecond
+)
 
 const callProperty = `"call":{"type":"string","description":"The handle of the call, exactly as the reply that told you to wait gave it."}`
 
@@ -78,11 +82,9 @@ func (x *exchange) prepareWait(d *detachment, begin *core.Begin) (result []byte)
 		return noSuchCall(given)
 	}
 
-	ctx, cancel := context.WithTimeout(x.ctx, max(x.cfg.ReplyWithin, leastLookup))
-	defer cancel()
-	state, err := x.sys.Do(ctx, calls.Ref{Call: id}, calls.Attach{Caller: x.from.Caller})
+	state, err := x.lookUp(id)
 	switch {
-	case errors.Is(err, context.DeadlineExceeded) && d.Via == wire.ToolWait:
+	case outOfReach(err) && d.Via == wire.ToolWait: // a program would take a tool error for the call's outcome
 		return notYetFound(id, d.NextRound)
 	case calls.Is(err, calls.ErrNotFound):
 		return noSuchCall(given)
@@ -102,6 +104,27 @@ func (x *exchange) prepareWait(d *detachment, begin *core.Begin) (result []byte)
 	}
 	return result
 }
+
+// lookUp goes on trying while the call is out of reach, since a client that is told to wait comes straight back.
+func (x *exchange) lookUp(call string) (*calls.State, error) {
+	ctx, cancel := context.WithTimeout(x.ctx, max(x.cfg.ReplyWithin, leastLookup))
+	defer cancel()
+	for {
+		state, err := x.sys.Do(ctx, calls.Ref{Call: call}, calls.Attach{Caller: x.from.Caller})
+		if !outOfReach(err) {
+			return state, err
+		}
+		select {
+		case <-time.After(lookupPause):
+		case <-ctx.Done():
+		}
+		if ctx.Err() != nil || isClosed(x.drain.begun) {
+			return nil, err
+		}
+	}
+}
+
+func outOfReach(err error) bool { return err != nil && asError(err).Code == mcp.CodeUnavailable }
 
 // isEmpty is true for the empty object too, which some models pass for every optional argument.
 func isEmpty(object []byte) bool {

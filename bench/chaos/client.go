@@ -179,7 +179,7 @@ func (c *conversation) tryAsAnother(ctx context.Context, r request) {
 	r.caller++
 	e := check.Event{Kind: check.Trespass}
 	_, _ = r.send(ctx, func(m message) { // any error will do
-		if m.Result != nil || m.Method != "" {
+		if m.Result != nil && !m.Result.findsNoCall() || m.Method != "" {
 			e.Text = fmt.Sprintf("%s %+v", m.Method, m.Result)
 		}
 	})

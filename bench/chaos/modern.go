@@ -34,7 +34,7 @@ func (c *conversation) modern(ctx context.Context) {
 				c.pending = m.Result.Meta.Pending.Call
 			}
 		case m.Result.ResultType != "input_required":
-			c.sawOutcome(m, m.Result, nil)
+			c.sawOutcome(m, m.Result, m.Result.Meta.Error)
 			if !c.repeat || !c.has(check.Handle) || c.Style == check.Repeat { // which would now start a new call
 				return
 			}

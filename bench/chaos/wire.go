@@ -47,6 +47,8 @@ type result struct {
 
 	Meta struct {
 		Pending struct{ Call string } `json:"callstead/pending"`
+		// Error is the call's own, which callstead_wait gives as a tool error.
+		Error *refusal `json:"callstead/error"`
 	} `json:"_meta"`
 
 	Tools []struct{ Name string }
@@ -55,6 +57,12 @@ type result struct {
 	Status string
 	Result *result
 	Error  *refusal
+}
+
+// findsNoCall reports whether r is callstead_wait's word that it has not found a call for this caller.
+func (r *result) findsNoCall() bool {
+	return len(r.Content) == 1 && (strings.HasPrefix(r.Content[0].Text, "There is no call with the handle") ||
+		strings.HasPrefix(r.Content[0].Text, "The server is still looking for the call"))
 }
 
 // A refusal is a JSON-RPC error, or an HTTP status that came without one.

@@ -163,6 +163,27 @@ func TestAStdioServerSaysWhenDetachedCallsWillEndWithIt(t *testing.T) {
 	}
 }
 
+func TestAWaitWhileTheStoreIsAwayIsNoFailureOfTheCall(t *testing.T) {
+	s := newSite(t)
+	options := s.brokerOptions()
+	broker := s.broker(options)
+	s.nats = broker.ClientURL()
+	nodes := s.nodes(2, "--demo", "--reply-within", "50ms")
+	handle := s.client(modern, nodes[0]).untilProgress(obj{"name": "deploy", "arguments": obj{"id": "d", "seconds": 3600}})
+	stop(broker)
+	for _, n := range nodes {
+		s.waitGet(n.URL+"/readyz", http.StatusServiceUnavailable, "store")
+		if m := s.client(modern, n).call(waitFor(handle)); m.get(pendingCall) != handle {
+			t.Errorf("the wait gave %q, want a pending reply", m.get("result.content.0.text"))
+		}
+	}
+	s.broker(options)
+	s.ready(nodes...)
+	c := s.client(modern, nodes[1])
+	c.follow(obj{"name": "callstead_cancel", "arguments": obj{"call": handle}}).has("result.content.0.text", "cancelled")
+	s.WaitSteps("d", "build", "rollback")
+}
+
 func TestTheCallCommandAndTheClientPackageFollowPendingReplies(t *testing.T) {
 	s := newSite(t)
 	n := s.node("--demo", "--reply-within", "50ms")
