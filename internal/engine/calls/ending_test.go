@@ -88,8 +88,8 @@ func TestAKeyedCallDoesNotRunAfterItsClientWasTurnedAway(t *testing.T) {
 				t.Errorf("queued %v: the handler was started", queued)
 			}
 		}
-		if end := r.m.State().Finished; end == nil || end.Error.Code != mcp.CodeUnavailable || !r.last.Brief {
-			t.Errorf("queued %v: the call ended with %+v, and whether its key is free again is %v", queued, end, r.last.Brief)
+		if end := r.m.State().Finished; end == nil || end.Error.Code != mcp.CodeUnavailable || r.last.Keep != time.Second {
+			t.Errorf("queued %v: the call ended with %+v, and holds its key for %v", queued, end, r.last.Keep)
 		}
 	}
 

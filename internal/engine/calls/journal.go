@@ -103,9 +103,11 @@ func (m *Machine) write() {
 func (m *Machine) retention() time.Duration {
 	s, short := &m.state, min(m.cfg.Grace, m.cfg.Retention)
 	switch {
+	case s.refusedUnderAKey(): // the key must be free again, whichever node rolls the journal up
+		return time.Second
 	case !s.Started.Private && s.heardFromOutside(): // a sender may repeat itself
 		return m.cfg.Retention
-	case !s.Exposed, !s.Promised, s.refusedUnderAKey(): // only a stream that was cut, or an owner that was replaced, can ask, and soon
+	case !s.Exposed, !s.Promised: // only a stream that was cut, or an owner that was replaced, can ask, and soon
 		return short
 	case s.Started.Private && !s.Task && s.Started.Fingerprint == "":
 		return short
@@ -113,10 +115,10 @@ func (m *Machine) retention() time.Duration {
 	return m.cfg.Retention
 }
 
-// brief reports whether nobody but this owner can ask for the outcome, or nobody should: a refusal must leave its key free.
+// brief reports whether nobody but this owner can ask for the outcome.
 func (m *Machine) brief() bool {
 	s := &m.state
-	return s.refusedUnderAKey() || !s.Exposed && s.Epoch == 1 && !s.heardFromOutside()
+	return !s.Exposed && s.Epoch == 1 && !s.heardFromOutside()
 }
 
 func (s *State) heardFromOutside() bool { return len(s.Signals)+len(s.verdicts) > 0 }
