@@ -65,7 +65,9 @@ type Call struct {
 }
 
 // IsGenerated reports whether the call runs a generated program.
-func (c Call) IsGenerated() bool { return c.Tool != Order && c.Tool != Notify }
+func (c Call) IsGenerated() bool {
+	return c.Tool == Generated || c.Tool == GeneratedOnWorker || c.Tool == GeneratedDetached
+}
 
 // A Kind says what an event was.
 type Kind string

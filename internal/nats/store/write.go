@@ -140,14 +140,11 @@ func (s *Store) describe(msg *nats.Msg, w *write) {
 // writeAlone takes a write to its end on a goroutine of its own, in as many messages and tries as it needs.
 func (s *Store) writeAlone(stream *shard, w *write) {
 	var err error
-	msg := &nats.Msg{Header: nats.Header{}}
-	s.describe(msg, w)
-	switch size := s.chunkSize(); {
-	case w.join != nil:
-		w.seq, err = s.append(w.ctx, stream.Stream, msg, w.after, w.policy)
-	case len(w.data) > size:
+	if size := s.chunkSize(); len(w.data) > size {
 		err = s.writeParts(stream, w, size)
-	default:
+	} else {
+		msg := &nats.Msg{Header: nats.Header{}}
+		s.describe(msg, w)
 		w.seq, err = s.appendTo(stream, w, msg, w.after)
 	}
 	if err == nil && w.join == nil {
@@ -184,6 +181,9 @@ func (s *Store) writeParts(stream *shard, w *write, size int) (err error) {
 }
 
 func (s *Store) appendTo(stream *shard, w *write, msg *nats.Msg, after uint64) (uint64, error) {
+	if w.join != nil { // the bare stream, since only the limit of a stream of journals is ever raised
+		return s.append(w.ctx, stream.Stream, msg, after, w.policy)
+	}
 	p := throughOutages
 	if w.keep > 0 {
 		p = whileReachable // nobody waits for a roll-up, and the next flush repeats it
