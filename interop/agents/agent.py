@@ -1,4 +1,4 @@
-"""An agent on the official Python client, whose user agrees to every question. It prints the model's last words.
+"""An agent on the official Python client, whose user agrees to every question. It prints each, and the last reply.
 
 python agent.py MODEL_URL MCP_URL TIMEOUT_MS PROMPT
 """
@@ -18,6 +18,7 @@ model_url, mcp_url, timeout_ms, prompt = sys.argv[1:]
 
 
 async def agree(context: object, params: types.ElicitRequestParams) -> types.ElicitResult:
+    print("The user is asked:", params.message)
     return types.ElicitResult(action="accept", content={"confirm": True})
 
 

@@ -31,8 +31,9 @@ type trial struct {
 	agent agent
 	bed   *testbed.Bed
 	model *model
-	// answered counts the forms that the user has sent.
+	// answered counts the forms that the user has sent, and shown the questions that the agent has put to them.
 	answered atomic.Int32
+	shown    int
 }
 
 func eachAgent(t *testing.T, test func(*trial)) {
@@ -100,6 +101,7 @@ func (r *trial) deploy(s setting, args object, meanwhile func()) {
 	if err != nil || !strings.Contains(output.String(), "The server says: deployed shop.") {
 		r.Fatalf("the agent ended (%v) after it wrote:\n%s", err, &output)
 	}
+	r.shown = strings.Count(output.String(), "The user is asked:")
 	if steps, err := r.bed.Ledger.Steps("shop"); !slices.Equal(steps, []string{"build", "release"}) {
 		r.Errorf("the steps were %v (%v)", steps, err)
 	}
@@ -157,19 +159,32 @@ func TestAQuestionOverStdio(t *testing.T) {
 
 // The node dies during the first request, so the model has no handle yet.
 func TestTheNodeIsKilledBetweenTwoSteps(t *testing.T) {
+	eachAgent(t, func(r *trial) { r.deployThroughAKill(object{"seconds": 4}) })
+}
+
+// This is the README's "Try it in your own client", with a shorter wait.
+func TestTheNodeIsKilledAfterTheUserHasAgreed(t *testing.T) {
 	eachAgent(t, func(r *trial) {
-		console := r.bed.Addr()
-		node := r.startNode("--reply-within", "4s", "--admin", console)
-		r.retryWhen(func() error { return getJSON("http://"+console+"/api/calls", &struct{}{}) })
-		r.deploy(at(node), object{"seconds": 4}, func() {
-			r.bed.Eventually(func() error { return sleeps("http://" + console) })
-			r.bed.Must(node.Kill())
-			if steps, _ := r.bed.Ledger.Steps("shop"); len(steps) != 1 {
-				r.Errorf("the kill came after the steps %v", steps)
-			}
-			time.Sleep(*outage)
-			r.bed.Must(node.Restart(r.Context()))
-		})
+		r.deployThroughAKill(object{"ask": true, "seconds": 4})
+		if asked := int(r.answered.Load()) + r.shown; asked != 1 {
+			r.Errorf("the user was asked %d times", asked)
+		}
+	})
+}
+
+// deployThroughAKill kills the node while the call sleeps, and starts it again.
+func (r *trial) deployThroughAKill(args object) {
+	console := r.bed.Addr()
+	node := r.startNode("--reply-within", "4s", "--admin", console)
+	r.retryWhen(func() error { return getJSON("http://"+console+"/api/calls", &struct{}{}) })
+	r.deploy(at(node), args, func() {
+		r.bed.Eventually(func() error { return sleeps("http://" + console) })
+		r.bed.Must(node.Kill())
+		if steps, _ := r.bed.Ledger.Steps("shop"); len(steps) != 1 {
+			r.Errorf("the kill came after the steps %v", steps)
+		}
+		time.Sleep(*outage)
+		r.bed.Must(node.Restart(r.Context()))
 	})
 }
 
