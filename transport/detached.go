@@ -201,7 +201,7 @@ func (d *detachment) fail(err error) {
 	case calls.Is(err, calls.ErrNotFound) && d.Via != "":
 		d.r.finished = &events.Finished{Result: noSuchCall(d.Join.Call)}
 		d.era.settle()
-	case asError(err).Code == mcp.CodeUnavailable && !calls.Is(err, calls.ErrReplaced) && d.handOver():
+	case unavailable(err) && !calls.Is(err, calls.ErrReplaced) && d.handOver():
 	default:
 		d.era.fail(err)
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/callstead/callstead/internal/engine/core"
 	"github.com/callstead/callstead/internal/engine/handle"
 	"github.com/callstead/callstead/internal/protocol/jsonrpc"
-	"github.com/callstead/callstead/mcp"
 )
 
 // maxResumableIDs bounds the request id and progress token that an event id
@@ -61,7 +60,7 @@ func (x *exchange) callLegacy(begin *core.Begin, name string) (err error) {
 // resume goes on with the stream whose last event the client names.
 func (x *exchange) resume(lastEventID string) error {
 	last, stream, err := handle.OpenEventID(handle.Streams(x.sys, x.from.Caller, x.session.ID), lastEventID)
-	if err != nil && asError(err).Code != mcp.CodeUnavailable {
+	if err != nil && !unavailable(err) {
 		return badRequest{asError(err)}
 	}
 	if err != nil || last.End {
@@ -229,7 +228,7 @@ func (d *dialogue) handOver() bool {
 }
 
 func (d *dialogue) fail(err error) {
-	if calls.Is(err, calls.ErrReplaced) || asError(err).Code == mcp.CodeUnavailable && d.handOver() {
+	if calls.Is(err, calls.ErrReplaced) || unavailable(err) && d.handOver() {
 		return
 	}
 	d.exchange.fail(err)

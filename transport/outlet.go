@@ -81,6 +81,9 @@ func asError(err error) *mcp.Error {
 	return mcp.Errorf(mcp.CodeUnavailable, "the request was interrupted: %v", err)
 }
 
+// unavailable reports whether the request failed for a reason that may pass.
+func unavailable(err error) bool { return err != nil && asError(err).Code == mcp.CodeUnavailable }
+
 // statusOf returns the HTTP status of an error that says to try again later, or else usual.
 func statusOf(e *mcp.Error, usual int) int {
 	switch e.Code {

@@ -146,7 +146,7 @@ func (k *socket) passAnswer(x *exchange) {
 	k.answers.Go(func() {
 		defer k.release()
 		defer func() { <-k.answering }()
-		for err := x.answer(); err != nil && asError(err).Code == mcp.CodeUnavailable; err = x.answer() {
+		for unavailable(x.answer()) {
 			select {
 			case <-time.After(answerRetry):
 			case <-k.ctx.Done():

@@ -16,7 +16,6 @@ import (
 	"github.com/callstead/callstead/internal/engine/handle"
 	"github.com/callstead/callstead/internal/protocol/question"
 	"github.com/callstead/callstead/internal/protocol/wire"
-	"github.com/callstead/callstead/mcp"
 )
 
 const (
@@ -84,7 +83,7 @@ func (x *exchange) prepareWait(d *detachment, begin *core.Begin) (result []byte)
 
 	state, err := x.lookUp(id)
 	switch {
-	case outOfReach(err) && d.Via == wire.ToolWait: // a program would take a tool error for the call's outcome
+	case unavailable(err) && d.Via == wire.ToolWait: // a program would take a tool error for the call's outcome
 		return notYetFound(id, d.NextRound)
 	case calls.Is(err, calls.ErrNotFound):
 		return noSuchCall(given)
@@ -111,7 +110,7 @@ func (x *exchange) lookUp(call string) (*calls.State, error) {
 	defer cancel()
 	for {
 		state, err := x.sys.Do(ctx, calls.Ref{Call: call}, calls.Attach{Caller: x.from.Caller})
-		if !outOfReach(err) {
+		if !unavailable(err) {
 			return state, err
 		}
 		select {
@@ -123,8 +122,6 @@ func (x *exchange) lookUp(call string) (*calls.State, error) {
 		}
 	}
 }
-
-func outOfReach(err error) bool { return err != nil && asError(err).Code == mcp.CodeUnavailable }
 
 // isEmpty is true for the empty object too, which some models pass for every optional argument.
 func isEmpty(object []byte) bool {
