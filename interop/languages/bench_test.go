@@ -45,5 +45,4 @@ func measure(b *testing.B, conn *dial.Conn, steps int) {
 	}
 	slices.Sort(times)
 	b.ReportMetric(float64(times[len(times)/2].Microseconds()), "median-µs")
-	b.ReportMetric(float64(times[0].Microseconds()), "fastest-µs")
 }
