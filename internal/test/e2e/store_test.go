@@ -80,6 +80,18 @@ func TestFullStoreRefusesNewDurableCallsAndLosesNoOpenOne(t *testing.T) {
 	})
 }
 
+func TestAtTheHardLimitTheNodeIsNotReadyUntilACancelFreesRoom(t *testing.T) {
+	s := newSite(t)
+	n := s.node("--journal-size", "16KiB")
+	c := s.taskClient(n)
+	id := c.task(with(tool("guard", "g"), obj{"_meta": obj{"ballast": strings.Repeat("x", 33<<10)}}))
+	s.waitGet(n.URL+"/readyz", http.StatusServiceUnavailable, "twice --journal-size")
+	c.do("tasks/cancel", obj{"taskId": id}).want("error", "")
+	c.waitTask(id, "cancelled")
+	s.ready(n)
+	s.client(modern, n).call(tool("guard", "later")).wantText("version 1")
+}
+
 func TestFullDiskIsReportedAndLosesNoOpenCall(t *testing.T) {
 	s, data := newSite(t), t.TempDir()
 	s.NeedSignals()
